@@ -1,0 +1,1 @@
+"""Optimising adversarial patches."""

@@ -1,0 +1,33 @@
+"""Finding, reading and writing pictures."""
+
+from unpatch.media.discovery import PICTURE_SUFFIXES, FileSearch, list_pictures
+from unpatch.media.pictures import (
+    MAX_PIXELS,
+    Picture,
+    PictureSource,
+    read_frames,
+    read_picture,
+    read_rgba,
+    resize,
+    resize_short_side,
+)
+from unpatch.media.writing import OutputNames, claim_folder, refuse_to_replace, replacing, write_png
+
+__all__ = [
+    "MAX_PIXELS",
+    "PICTURE_SUFFIXES",
+    "FileSearch",
+    "OutputNames",
+    "Picture",
+    "PictureSource",
+    "claim_folder",
+    "list_pictures",
+    "read_frames",
+    "read_picture",
+    "read_rgba",
+    "refuse_to_replace",
+    "replacing",
+    "resize",
+    "resize_short_side",
+    "write_png",
+]

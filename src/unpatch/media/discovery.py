@@ -1,0 +1,98 @@
+"""Turns files, folders and globs into a stream of paths."""
+
+import glob
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from unpatch.errors import UnpatchError
+from unpatch.media.pictures import HEIC_SUFFIXES, RAW_SUFFIXES
+
+# Photos that cannot be decoded are found too: they get an error, and so are never taken for clean.
+PICTURE_SUFFIXES = frozenset(
+    {".apng", ".avif", ".bmp", ".gif", ".j2k", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg", ".jxl", ".mpo", ".pbm"}
+    | {".pfm", ".pgm", ".png", ".pnm", ".ppm", ".tga", ".tif", ".tiff", ".webp"}
+    | HEIC_SUFFIXES
+    | RAW_SUFFIXES
+)
+
+Sources = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+
+
+class FileSearch:
+    """Yields each picture under the sources once, in name order.
+
+    A file that is named outright is yielded whatever its suffix. So is a path that is missing or a folder that
+    cannot be listed: reading it gives the error, and the rest of the batch goes on. A folder or glob without any
+    picture is refused here, before any work.
+    """
+
+    def __init__(self, sources: Sources, suffixes: frozenset[str] = PICTURE_SUFFIXES) -> None:
+        given = [sources] if isinstance(sources, str | os.PathLike) else sources
+        self.sources = [os.fspath(source) for source in given]
+        self.suffixes = suffixes
+        for source in self.sources:
+            if next(self._search([source]), None) is None:
+                raise UnpatchError(f"{source}: no pictures found")
+        self.passed_over = 0
+        """How many files the latest search left out because they are not pictures."""
+
+    def __iter__(self) -> Iterator[Path]:
+        return self._search(self.sources)
+
+    def _search(self, sources: list[str]) -> Iterator[Path]:
+        self.passed_over = 0
+        # Only folders, links and named files are remembered, so memory does not grow with the pictures.
+        seen: set[Path] = set()
+        for source in sources:
+            is_glob = not os.path.lexists(source) and any(mark in source for mark in "*?[")
+            # Path.glob takes no absolute pattern.
+            for path in map(Path, sorted(glob.glob(source, recursive=True)) if is_glob else [source]):  # noqa: PTH207
+                if os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises where permission is lacking)
+                    yield from self._walk(path, seen)
+                elif (not is_glob or self._accepts(path.name)) and self._is_new(path, seen):
+                    yield path
+
+    def _walk(self, folder: Path, seen: set[Path]) -> Iterator[Path]:
+        real_folder = Path(os.path.realpath(folder))
+        if real_folder in seen:
+            return
+        seen.add(real_folder)
+        try:
+            with os.scandir(folder) as listing:
+                entries = sorted((entry.name, entry.is_symlink(), os.path.isdir(entry)) for entry in listing)  # noqa: PTH112
+        except OSError:
+            yield folder
+            return
+        for name, is_link, is_folder in entries:
+            if is_folder:
+                yield from self._walk(folder / name, seen)
+            elif self._accepts(name) and (
+                self._is_new(folder / name, seen) if is_link else real_folder / name not in seen
+            ):
+                yield folder / name
+
+    def _is_new(self, path: Path, seen: set[Path]) -> bool:
+        real = Path(os.path.realpath(path))
+        if real in seen or (real.parent in seen and self._is_picture(real.name) and os.path.isfile(real)):  # noqa: PTH113
+            return False
+        seen.add(real)
+        return True
+
+    def _is_picture(self, name: str) -> bool:
+        return Path(name).suffix.lower() in self.suffixes and not name.startswith("._")
+
+    def _accepts(self, name: str) -> bool:
+        accepted = self._is_picture(name)
+        self.passed_over += not accepted
+        return accepted
+
+
+def list_pictures(sources: Sources) -> list[Path]:
+    """Every picture under the sources, for jobs that must know them all before they start."""
+    search = FileSearch(sources)
+    paths = list(search)
+    for path in paths:
+        if not path.exists():
+            raise UnpatchError(f"{path}: no such file or folder")
+    return paths

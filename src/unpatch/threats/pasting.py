@@ -1,0 +1,62 @@
+"""Puts patches on pictures, and says which pixels they cover."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from unpatch.errors import UnpatchError
+from unpatch.media import Picture, PictureSource, read_picture, read_rgba, resize
+from unpatch.threats.placement import Placement
+
+
+@dataclass(frozen=True)
+class Pasted:
+    picture: Picture
+    mask: np.ndarray
+    """True where a patch covers at least half of the pixel, or half of its own greatest opacity."""
+
+
+def paste(picture: PictureSource, patch: PictureSource, placement: Placement) -> Pasted:
+    """A copy of the picture with the patch on it. A patch's alpha channel, if it has one, gives its shape."""
+    return paste_all(picture, [(patch, placement)])
+
+
+def paste_all(picture: PictureSource, patches: Iterable[tuple[PictureSource, Placement]]) -> Pasted:
+    """Several patches, each over the ones before it."""
+    canvas = read_picture(picture).copy()
+    mask = np.zeros(canvas.shape[:2], bool)
+    for patch, placement in patches:
+        _draw(canvas, mask, as_rgba(patch), placement)
+    return Pasted(canvas, mask)
+
+
+def as_rgba(patch: PictureSource) -> np.ndarray:
+    if not isinstance(patch, np.ndarray):
+        return read_rgba(patch)
+    if patch.dtype != np.uint8 or patch.ndim != 3 or patch.shape[2] not in (3, 4) or patch.size == 0:
+        raise UnpatchError(
+            f"expected a patch as a height x width x RGB or RGBA array of uint8, not {patch.dtype} of shape {patch.shape}"
+        )
+    return patch if patch.shape[2] == 4 else cv2.cvtColor(patch, cv2.COLOR_RGB2RGBA)
+
+
+def _draw(canvas: Picture, mask: np.ndarray, patch: np.ndarray, placement: Placement) -> None:
+    corners, limits = np.array(placement.corners), canvas.shape[1::-1]
+    left, top = np.clip(np.floor(corners.min(axis=0)) - 1, 0, limits).astype(int)
+    right, bottom = np.clip(np.ceil(corners.max(axis=0)) + 1, 0, limits).astype(int)
+    if left == right or top == bottom:
+        return
+    # Premultiplied, so that colours hidden under transparent pixels do not bleed into the edge.
+    layer = cv2.cvtColor(patch, cv2.COLOR_RGBA2mRGBA)
+    width, height = (max(1, round(side)) for side in placement.size)
+    if placement.smooth and not 0.8 < width * height / (patch.shape[0] * patch.shape[1]) < 4:
+        layer = resize(layer, width, height)  # Warping alone would alias a shrunk patch and fade a grown one's edge.
+    matrix = np.array([(1, 0, -left), (0, 1, -top), (0, 0, 1)]) @ placement.matrix(layer.shape[1], layer.shape[0])
+    sampling = cv2.INTER_LINEAR if placement.smooth else cv2.INTER_NEAREST
+    layer = cv2.warpPerspective(layer, matrix, (right - left, bottom - top), flags=sampling)
+    area, alpha = np.s_[top:bottom, left:right], layer[..., 3]
+    behind = cv2.multiply(canvas[area], cv2.cvtColor(255 - alpha, cv2.COLOR_GRAY2RGB), scale=1 / 255)
+    canvas[area] = cv2.add(behind, cv2.cvtColor(layer, cv2.COLOR_RGBA2RGB))
+    mask[area] |= alpha > patch[..., 3].max() // 2
