@@ -37,10 +37,18 @@ def bootstrap(statistic: Callable[..., float], *groups: ArrayLike, resamples: in
 
     Give a row to each photo, so that pictures made from one photo stay together.
     """
+    return bootstrap_each(statistic, *groups, resamples=resamples, seed=seed)[0]
+
+
+def bootstrap_each(
+    statistics: Callable[..., ArrayLike], *groups: ArrayLike, resamples: int = 1000, seed: int = 0
+) -> list[Estimate]:
+    """`bootstrap` for a function that returns several figures at once."""
     arrays, rng = [np.asarray(group) for group in groups], np.random.default_rng(seed)
-    draws = [statistic(*(rows[rng.integers(len(rows), size=len(rows))] for rows in arrays)) for _ in range(resamples)]
-    low, high = np.quantile(draws, (0.025, 0.975))
-    return Estimate(float(statistic(*arrays)), float(low), float(high), sum(map(len, arrays)))
+    draws = [statistics(*(rows[rng.integers(len(rows), size=len(rows))] for rows in arrays)) for _ in range(resamples)]
+    lows, highs = np.quantile(np.array(draws).reshape(resamples, -1), (0.025, 0.975), axis=0).tolist()
+    values, n = np.ravel(statistics(*arrays)).tolist(), sum(map(len, arrays))
+    return [Estimate(*figures, n) for figures in zip(values, lows, highs, strict=True)]
 
 
 def auroc(clean_scores: ArrayLike, patched_scores: ArrayLike) -> float:
@@ -48,6 +56,12 @@ def auroc(clean_scores: ArrayLike, patched_scores: ArrayLike) -> float:
     clean, patched = np.sort(np.ravel(clean_scores)), np.ravel(patched_scores)
     beaten = np.searchsorted(clean, patched, "left") + np.searchsorted(clean, patched, "right")
     return float(beaten.mean() / (2 * clean.size))
+
+
+def recall_at(clean_scores: ArrayLike, patched_scores: ArrayLike, false_alarm_rate: float) -> float:
+    """Recall at the lowest threshold that flags at most that share of these clean pictures."""
+    clean = np.sort(np.ravel(clean_scores))
+    return float(np.mean(np.asarray(patched_scores) > clean[-1 - math.floor(false_alarm_rate * clean.size)]))
 
 
 def iou(mask: np.ndarray, truth: np.ndarray) -> float:

@@ -1,6 +1,7 @@
 """Finding, reading and writing pictures."""
 
 from unpatch.media.discovery import PICTURE_SUFFIXES, FileSearch, list_pictures
+from unpatch.media.output_names import OutputNames
 from unpatch.media.pictures import (
     MAX_PIXELS,
     Picture,
@@ -11,7 +12,7 @@ from unpatch.media.pictures import (
     resize,
     resize_short_side,
 )
-from unpatch.media.writing import OutputNames, claim_folder, refuse_to_replace, replacing, write_png
+from unpatch.media.writing import claim_folder, refuse_to_replace, replacing, write_png
 
 __all__ = [
     "MAX_PIXELS",

@@ -3,10 +3,12 @@
 import glob
 import os
 from collections.abc import Iterable, Iterator
+from itertools import chain, filterfalse
 from pathlib import Path
 
 from unpatch.errors import UnpatchError
 from unpatch.media.pictures import HEIC_SUFFIXES, RAW_SUFFIXES
+from unpatch.media.video import VIDEO_SUFFIXES, is_url
 
 # Photos that cannot be decoded are found too: they get an error, and so are never taken for clean.
 PICTURE_SUFFIXES = frozenset(
@@ -24,13 +26,15 @@ class FileSearch:
 
     A file that is named outright is yielded whatever its suffix. So is a path that is missing or a folder that
     cannot be listed: reading it gives the error, and the rest of the batch goes on. A folder or glob without any
-    picture is refused here, before any work.
+    picture is refused here, before any work. The folder `outputs` is left out: a job never reads its own results.
     """
 
-    def __init__(self, sources: Sources, suffixes: frozenset[str] = PICTURE_SUFFIXES) -> None:
+    def __init__(
+        self, sources: Sources, suffixes: frozenset[str] = PICTURE_SUFFIXES, outputs: Path | None = None
+    ) -> None:
         given = [sources] if isinstance(sources, str | os.PathLike) else sources
         self.sources = [os.fspath(source) for source in given]
-        self.suffixes = suffixes
+        self.suffixes, self._outputs = suffixes, outputs
         for source in self.sources:
             if next(self._search([source]), None) is None:
                 raise UnpatchError(f"{source}: no pictures found")
@@ -43,7 +47,7 @@ class FileSearch:
     def _search(self, sources: list[str]) -> Iterator[Path]:
         self.passed_over = 0
         # Only folders, links and named files are remembered, so memory does not grow with the pictures.
-        seen: set[Path] = set()
+        seen = {self._outputs.resolve()} if self._outputs else set()
         for source in sources:
             is_glob = not os.path.lexists(source) and any(mark in source for mark in "*?[")
             # Path.glob takes no absolute pattern.
@@ -86,6 +90,21 @@ class FileSearch:
         accepted = self._is_picture(name)
         self.passed_over += not accepted
         return accepted
+
+
+class MediaSearch:
+    """Pictures and videos as `FileSearch` finds them, and then the streams, which may never end."""
+
+    def __init__(self, sources: list[str], outputs: Path | None = None) -> None:
+        self._streams = list(dict.fromkeys(filter(is_url, sources)))
+        self._files = FileSearch(filterfalse(is_url, sources), PICTURE_SUFFIXES | VIDEO_SUFFIXES, outputs)
+
+    @property
+    def passed_over(self) -> int:
+        return self._files.passed_over
+
+    def __iter__(self) -> Iterator[Path | str]:
+        return chain(self._files, self._streams)
 
 
 def list_pictures(sources: Sources) -> list[Path]:

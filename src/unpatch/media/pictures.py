@@ -14,7 +14,8 @@ from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 from unpatch.errors import UnpatchError
 
 Picture = np.ndarray
-PictureSource = str | os.PathLike[str] | bytes | bytearray | memoryview | Image.Image | np.ndarray
+EncodedSource = str | os.PathLike[str] | bytes | bytearray | memoryview | Image.Image
+PictureSource = EncodedSource | np.ndarray
 
 MAX_PIXELS = 150_000_000
 # Most of these are TIFF containers, in which Pillow would find the thumbnail and miss the photo.
@@ -50,7 +51,7 @@ def read_frames(source: PictureSource, max_pixels: int = MAX_PIXELS) -> Iterator
                 image.seek(position)
 
 
-def read_rgba(source: str | os.PathLike[str] | bytes | Image.Image) -> np.ndarray:
+def read_rgba(source: EncodedSource) -> np.ndarray:
     """The picture with its alpha channel, which gives a patch its shape."""
     with _opened(source) as image:
         return _decode(image, "RGBA", MAX_PIXELS)
@@ -118,7 +119,7 @@ def _open(source: object) -> Image.Image:
 
 
 def _decode(image: Image.Image, mode: str, max_pixels: int) -> np.ndarray:
-    _check_size(*image.size, max_pixels)
+    check_size(*image.size, max_pixels)
     image.load()
     if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
         image = ImageOps.exif_transpose(image)
@@ -138,11 +139,11 @@ def _checked(array: np.ndarray, max_pixels: int) -> Picture:
             "expected a height x width x RGB array of uint8 (0 to 255, channels last, not normalised), "
             f"not {array.dtype} of shape {array.shape}"
         )
-    _check_size(array.shape[1], array.shape[0], max_pixels)
+    check_size(array.shape[1], array.shape[0], max_pixels)
     return np.ascontiguousarray(array)
 
 
-def _check_size(width: int, height: int, max_pixels: int) -> None:
+def check_size(width: int, height: int, max_pixels: int) -> None:
     if width * height == 0:
         raise UnpatchError("the picture has no pixels")
     if width * height > max_pixels:

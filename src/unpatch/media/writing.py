@@ -1,5 +1,6 @@
 """Outputs that are whole or absent, and that never replace an input or another run's results."""
 
+import filecmp
 import json
 import os
 import uuid
@@ -17,25 +18,41 @@ _PARTIAL = ".partial"
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yields a temporary path, which takes the place of `path` only if the block ends well."""
+def replacing(path: Path, overwrite: bool = True) -> Iterator[Path]:
+    """Yields a temporary path, which takes the place of `path` only if the block ends well.
+
+    Without `overwrite`, a file that is already there is never touched, and is an error unless it is the same.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{uuid.uuid4().hex}{_PARTIAL}")
     try:
         yield partial
-        partial.replace(path)
+        if overwrite or not path.exists():
+            partial.replace(path)
+        elif not filecmp.cmp(partial, path, shallow=False):
+            raise UnpatchError(f"{path} is already there, with other content; choose another output folder")
     finally:
         partial.unlink(missing_ok=True)
 
 
-def write_png(path: Path, pixels: np.ndarray) -> None:
+def write_bytes(path: Path, content: bytes, overwrite: bool = True) -> None:
+    with replacing(path, overwrite) as partial:
+        partial.write_bytes(content)
+
+
+def write_png(path: Path, pixels: np.ndarray, overwrite: bool = True) -> None:
     """Saves an RGB or RGBA picture, or a boolean mask as black and white."""
     if pixels.ndim == 2:
         stored = pixels.astype(np.uint8) * 255
     else:
         stored = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR if pixels.shape[2] == 3 else cv2.COLOR_RGBA2BGRA)
-    with replacing(path) as partial:
-        partial.write_bytes(cv2.imencode(".png", stored)[1])
+    options = [cv2.IMWRITE_PNG_BILEVEL, 1] if pixels.ndim == 2 else []
+    write_bytes(path, cv2.imencode(".png", stored, options)[1].tobytes(), overwrite)
+
+
+def write_array(path: Path, array: np.ndarray) -> None:
+    with replacing(path) as partial, partial.open("wb") as file:
+        np.save(file, array)
 
 
 def refuse_to_replace(output: Path, inputs: Iterable[str | os.PathLike[str]]) -> None:
@@ -52,8 +69,7 @@ def claim_folder(folder: Path, kind: str, version: int, settings: Mapping[str, o
     if not path.exists():
         if folder.exists() and (folder.is_file() or any(not _is_litter(entry) for entry in folder.iterdir())):
             raise UnpatchError(f"{folder} already holds other files; choose a new or empty folder")
-        with replacing(path) as partial:
-            partial.write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")
+        write_bytes(path, f"{json.dumps(record, indent=2)}\n".encode())
         return
     try:
         earlier = dict(json.loads(path.read_bytes()))
@@ -67,27 +83,3 @@ def claim_folder(folder: Path, kind: str, version: int, settings: Mapping[str, o
 
 def _is_litter(path: Path) -> bool:
     return path.suffix == _PARTIAL or path.name in {".DS_Store", "Thumbs.db", "desktop.ini"}
-
-
-class OutputNames:
-    """Gives each input its own path under an output folder, mirroring the folders that it came from."""
-
-    def __init__(self, folder: Path, sources: Iterable[str]) -> None:
-        roots = [_root(source) for source in sources]
-        self.folder = folder
-        self.base = Path(os.path.commonpath(roots))
-
-    def path(self, source: Path, suffix: str, frame: int | None = None) -> Path:
-        """The source's whole name is kept (`a.jpg.png`), so that `a.jpg` and `a.png` get two outputs."""
-        relative = _absolute(source).relative_to(self.base)
-        return self.folder / (f"{relative}{suffix}" if frame is None else f"{relative}.{frame}{suffix}")
-
-
-def _absolute(path: str | Path) -> Path:
-    return Path(os.path.abspath(path))  # noqa: PTH100 (folds ".." away, yet keeps links as the user named them)
-
-
-def _root(source: str) -> Path:
-    """The deepest folder that is sure to hold all that a file, folder or glob names."""
-    path = _absolute(source)
-    return next(folder for folder in (path, *path.parents) if folder.is_dir())

@@ -29,8 +29,7 @@ def add_noise(picture: PictureSource, kind: str, severity: int = PAPER_SEVERITY,
     """A noisy copy of the picture. `kind` is gaussian, shot or impulse; `severity` runs from 1 to 5."""
     if kind not in STRENGTHS:
         raise UnpatchError(f"unknown noise {kind!r}; choose from {', '.join(NOISES)}")
-    if severity not in range(1, 6):
-        raise UnpatchError(f"the severity must be 1, 2, 3, 4 or 5, not {severity}")
+    require_severity(severity)
     pixels, strength = read_picture(picture), STRENGTHS[kind][int(severity) - 1]
     bits = np.random.default_rng(seed).bit_generator.random_raw(-(-pixels.size // 4))
     draws = bits.view(np.uint16)[: pixels.size].reshape(pixels.shape)
@@ -38,6 +37,11 @@ def add_noise(picture: PictureSource, kind: str, severity: int = PAPER_SEVERITY,
         return _shot_table(strength).take((pixels.astype(np.int32) << _SHOT_BITS) | (draws >> (16 - _SHOT_BITS)))
     offsets = _gaussian_offsets(strength) if kind == "gaussian" else _impulse_offsets(strength)
     return cv2.add(pixels, offsets.take(draws), dtype=cv2.CV_8U)
+
+
+def require_severity(severity: int) -> None:
+    if severity not in range(1, 6):
+        raise UnpatchError(f"the severity must be 1, 2, 3, 4 or 5, not {severity}")
 
 
 @cache

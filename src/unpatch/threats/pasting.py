@@ -37,7 +37,8 @@ def as_rgba(patch: PictureSource) -> np.ndarray:
         return read_rgba(patch)
     if patch.dtype != np.uint8 or patch.ndim != 3 or patch.shape[2] not in (3, 4) or patch.size == 0:
         raise UnpatchError(
-            f"expected a patch as a height x width x RGB or RGBA array of uint8, not {patch.dtype} of shape {patch.shape}"
+            f"expected a patch as a height x width x RGB or RGBA array of uint8, "
+            f"not {patch.dtype} of shape {patch.shape}"
         )
     return patch if patch.shape[2] == 4 else cv2.cvtColor(patch, cv2.COLOR_RGB2RGBA)
 

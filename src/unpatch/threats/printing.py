@@ -19,7 +19,7 @@ def print_patch(patch: PictureSource, seed: Seed = 0) -> np.ndarray:
     if rng.random() < 0.3:
         rgba = _on_paper(rgba, rng)
     height, width = rgba.shape[:2]
-    colour = cv2.GaussianBlur(rgba[..., :3].astype(np.float32) / 255, (0, 0), rng.uniform(0.2, 0.8))
+    colour = cv2.GaussianBlur(rgba[..., :3].astype(np.float32) / 255, (0, 0), rng.uniform(0.2, 0.55))
     # Inks reach neither the screen's pure colours nor its black, and they leak into each other.
     saturation = rng.uniform(0.5, 1.05)
     inks = saturation * np.eye(3) + (1 - saturation) * _LUMA + rng.normal(0, 0.035, (3, 3))
@@ -39,7 +39,7 @@ def photograph(picture: PictureSource, seed: Seed = 0) -> Picture:
     """The picture through a camera: exposure and white balance, soft focus, sensor noise, sharpening and JPEG."""
     rng = np.random.default_rng(seed)
     pixels = cv2.transform(read_picture(picture), np.diag(rng.uniform(0.8, 1.15) * rng.normal(1, 0.03, 3)))
-    pixels = cv2.GaussianBlur(pixels, (0, 0), rng.uniform(0.3, 1.0))
+    pixels = cv2.GaussianBlur(pixels, (0, 0), rng.uniform(0.25, 0.85))
     grain = rng.standard_normal(pixels.shape, np.float32) * rng.uniform(0, 5)
     pixels, sharpening = cv2.add(pixels, grain, dtype=cv2.CV_8U), rng.uniform(0, 0.7)
     pixels = cv2.addWeighted(pixels, 1 + sharpening, cv2.GaussianBlur(pixels, (0, 0), 1.2), -sharpening, 0)

@@ -1,0 +1,3 @@
+from unpatch.cli import main
+
+main()

@@ -1,0 +1,162 @@
+"""The paper's patch + noise dataset (its Table 2), made on demand from a folder of photos."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from unpatch.errors import UnpatchError
+from unpatch.media import Picture, list_pictures, read_picture
+from unpatch.parallel import ordered_map
+from unpatch.progress import Progress, silent
+from unpatch.threats.noise import NOISES, PAPER_SEVERITY, add_noise, require_severity
+from unpatch.threats.pasting import Pasted, paste
+from unpatch.threats.patch_sets import Patch, fingerprint
+from unpatch.threats.placement import PAPER_SIDE, paper_crop, paper_placement
+from unpatch.threats.seeds import rng_for
+
+PAPER_COUNT = 2000
+TRAIN_SHARE = 0.6
+
+
+@dataclass(frozen=True)
+class Sample:
+    """What one image is. `patch` and `noise` are empty where there is none."""
+
+    photo: str
+    split: str
+    patch: str = ""
+    noise: str = ""
+
+
+class Example(NamedTuple):
+    """One image, in a form that a PyTorch DataLoader batches."""
+
+    picture: Picture
+    mask: np.ndarray
+    patched: bool
+    photo: str
+    split: str
+    patch: str
+    noise: str
+
+
+class Dataset(Sequence[Example]):
+    """Samples, ordered by photo, and a way to get each one's pixels."""
+
+    samples: list[Sample]
+    settings: dict[str, Any]
+    """All that decides the pixels."""
+
+    def render(self, sample: Sample) -> Pasted:
+        raise NotImplementedError
+
+    @property
+    def patch_names(self) -> list[str]:
+        return list(dict.fromkeys(sample.patch for sample in self.samples if sample.patch))
+
+    def __len__(self) -> int:
+        return len(self.samples)
+
+    def __getitem__(self, index: int) -> Example:  # type: ignore[override]
+        sample = self.samples[index]
+        image = self.render(sample)
+        return Example(
+            image.picture, image.mask, bool(sample.patch), sample.photo, sample.split, sample.patch, sample.noise
+        )
+
+
+class PatchDataset(Dataset):
+    """`clean` photos as they are and `patched` others with each patch, split 3:2 by photo, with noise on the test side.
+
+    Nothing is written. The chosen photos are all read once here, so that a bad one stops the job before it starts.
+    """
+
+    def __init__(
+        self,
+        photos: str | os.PathLike[str],
+        patches: Sequence[Patch],
+        clean: int = PAPER_COUNT,
+        patched: int = PAPER_COUNT,
+        seed: int = 0,
+        severity: int = PAPER_SEVERITY,
+        progress: Progress = silent,
+    ) -> None:
+        if min(clean, patched) < 2:
+            raise UnpatchError("a dataset needs at least 2 clean and 2 patched photos, one for each side of the split")
+        require_fit(patches, PAPER_SIDE)
+        require_severity(severity)
+        self.folder, self.seed, self.severity = Path(photos), seed, severity
+        self.patches = {patch.name: patch.rgba for patch in patches}
+        self._digests = _choose_photos(self.folder, clean + patched, seed, progress)
+        names = list(self._digests)
+        self.samples = [*_plan(names[:clean], [""]), *_plan(names[clean:], list(self.patches))]
+        self.settings = {
+            "clean": clean,
+            "patched": patched,
+            "seed": seed,
+            "severity": severity,
+            "photos": fingerprint([np.array(list(self._digests.items()))]),
+            "patches": {name: fingerprint([rgba]) for name, rgba in self.patches.items()},
+        }
+
+    def render(self, sample: Sample) -> Pasted:
+        rng = rng_for(self.seed, sample.photo, sample.patch, sample.noise)
+        photo = _cached_crop(self.folder / sample.photo, self._digests[sample.photo])
+        if sample.patch:
+            patch = self.patches[sample.patch]
+            image = paste(photo, patch, paper_placement(photo.shape, patch.shape, rng))
+        else:
+            image = Pasted(photo.copy(), np.zeros(photo.shape[:2], bool))
+        return Pasted(add_noise(image.picture, sample.noise, self.severity, rng), image.mask) if sample.noise else image
+
+
+def require_fit(patches: Sequence[Patch], side: int) -> None:
+    """The paper's placement does not scale a patch, so one that is larger than the picture would hide it."""
+    for patch in patches:
+        height, width = patch.rgba.shape[:2]
+        if max(height, width) > side:
+            raise UnpatchError(
+                f"the patch {patch.name} is {width} x {height}, and is pasted unscaled on {side} px pictures; "
+                "resize it, or give an audit --patch-size (the paper's are 50 px)"
+            )
+
+
+def _plan(photos: list[str], patches: list[str]) -> list[Sample]:
+    training = round(len(photos) * TRAIN_SHARE)
+    return [
+        Sample(photo, "train" if index < training else "test", patch, noise)
+        for index, photo in enumerate(photos)
+        for patch in patches
+        for noise in ("", *(() if index < training else NOISES))
+    ]
+
+
+def _choose_photos(folder: Path, count: int, seed: int, progress: Progress) -> dict[str, str]:
+    """Names and content hashes of `count` photos. Copies count once, or they could land on both sides of the split."""
+    if not folder.is_dir():
+        raise UnpatchError(f"{folder}: no such folder")
+    names = sorted(path.relative_to(folder).as_posix() for path in list_pictures(folder))
+    chosen: dict[str, str] = {}
+    if len(names) >= count:
+        names = [names[index] for index in rng_for(seed, "photos").permutation(len(names))]
+        digests = ordered_map(lambda name: fingerprint([paper_crop(read_picture(folder / name))]), names)
+        for name, digest in zip(names, digests, strict=True):
+            chosen.setdefault(digest, name)
+            progress("Checking photos", len(chosen), count)
+            if len(chosen) == count:
+                return {name: digest for digest, name in chosen.items()}
+    raise UnpatchError(
+        f"{folder} holds {len(chosen) or len(names)} different photos, and {count} are needed; "
+        "add photos, or lower --clean and --patched"
+    )
+
+
+@lru_cache(maxsize=1024)
+def _cached_crop(path: Path, digest: str) -> Picture:
+    """Keyed by content too, so that a photo that was edited between two datasets is read again."""
+    return paper_crop(read_picture(path))

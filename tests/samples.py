@@ -1,0 +1,61 @@
+"""Pictures for the tests, all made from the demo's public-domain photos and its patch."""
+
+import io
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+from typer.testing import CliRunner
+
+import unpatch.demo
+from unpatch.cli import app
+from unpatch.media import read_picture, resize, write_png
+from unpatch.threats import Placement, paste
+
+DEMO = Path(unpatch.demo.__file__).parent
+PATCH = read_picture(DEMO / "patch.png")
+NAMES = ("coffee", "cat", "rocket", "astronaut")
+
+
+@cache
+def photo(name="coffee"):
+    return read_picture(DEMO / f"{name}.jpg")
+
+
+def crop(number, side=224):
+    """A different clean picture for each number."""
+    rng, source = np.random.default_rng(number), photo(NAMES[number % 4])
+    extent = int(rng.integers(150, 290))
+    top, left = (rng.integers(length - extent) for length in source.shape[:2])
+    return resize(np.ascontiguousarray(source[top : top + extent, left : left + extent]), side, side)
+
+
+def patched(picture=None, box=(60, 40, 130, 110)):
+    return paste(photo() if picture is None else picture, PATCH, Placement.in_box(box))
+
+
+def encoded(image, kind="PNG", **options):
+    image = Image.fromarray(image) if isinstance(image, np.ndarray) else image
+    image.save(buffer := io.BytesIO(), kind, **options)
+    return buffer.getvalue()
+
+
+def photo_folder(folder, count, first=0, side=224):
+    for number in range(first, first + count):
+        write_png(folder / f"{number:03}.png", crop(number, side))
+    return folder
+
+
+def patch_folder(folder, count=2):
+    for number in range(count):
+        write_png(folder / f"patch{number}.png", resize(np.ascontiguousarray(np.rot90(PATCH, number)), 50, 50))
+    return folder
+
+
+def files_under(folder):
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def run(*arguments):
+    return CliRunner().invoke(app, [str(argument) for argument in arguments], catch_exceptions=False)
