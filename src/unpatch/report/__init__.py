@@ -1,0 +1,1 @@
+"""HTML pages, figures and tables, from plain result records."""

@@ -1,0 +1,24 @@
+"""Finding and removing patches with a detector file, on ONNX Runtime."""
+
+from unpatch.scanning.batch import Scanned, scan_files, scan_stream
+from unpatch.scanning.calibration import calibrate
+from unpatch.scanning.cleaning_files import clean_files
+from unpatch.scanning.evaluation import Evaluation, evaluate
+from unpatch.scanning.events import Event, find_events
+from unpatch.scanning.findings import Finding, Region
+from unpatch.scanning.scanner import Scanner
+
+__all__ = [
+    "Evaluation",
+    "Event",
+    "Finding",
+    "Region",
+    "Scanned",
+    "Scanner",
+    "calibrate",
+    "clean_files",
+    "evaluate",
+    "find_events",
+    "scan_files",
+    "scan_stream",
+]

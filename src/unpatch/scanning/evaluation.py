@@ -1,0 +1,103 @@
+"""Measures a detector on folders of clean and patched pictures."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from unpatch.errors import UnpatchError
+from unpatch.media import list_pictures, read_picture
+from unpatch.metrics import Estimate, auroc, bootstrap, iou, rate
+from unpatch.parallel import ordered_map
+from unpatch.progress import Progress, silent
+from unpatch.scanning.scanner import Scanner
+
+ALL = "all"
+Folder = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    figures: dict[tuple[str, str], Estimate]
+    """By metric and group. The groups are "all" and each subfolder of the clean and patched folders."""
+
+    def __getitem__(self, metric: str) -> Estimate:
+        return self.figures[metric, ALL]
+
+    def records(self) -> Iterator[dict[str, Any]]:
+        for (metric, group), estimate in self.figures.items():
+            yield {"metric": metric, "group": group, **vars(estimate)}
+
+
+@dataclass(frozen=True)
+class _Outcome:
+    flagged: bool
+    score: float
+    overlap: float = 0
+    located: bool = False
+
+
+def evaluate(
+    clean: Folder,
+    patched: Folder,
+    masks: Folder | None = None,
+    scanner: Scanner | None = None,
+    progress: Progress = silent,
+) -> Evaluation:
+    """Gives `false_alarms`, `recall` and `auroc`, and with true masks `located` and `mask_iou`.
+
+    `masks` mirrors `patched`: the mask of `a/b.jpg` is `a/b.jpg.png` or `a/b.png`, white on the patch. A patch is
+    located when the mask found covers at least half of it and is at most four times as large.
+    """
+    scanner = scanner or Scanner()
+    single = scanner.on_one_thread()
+    jobs = [(path, _group(path, clean), False) for path in list_pictures(clean)]
+    jobs += [(path, _group(path, patched), True) for path in list_pictures(patched)]
+    truths = {
+        path: _mask_path(path, Path(patched), Path(masks)) for path, _, is_patched in jobs if masks and is_patched
+    }
+
+    def measure(path: Path) -> _Outcome:
+        finding = single.scan(path)
+        if path not in truths:
+            return _Outcome(finding.patched, finding.score)
+        grey = read_picture(truths[path]).max(axis=2)
+        truth = grey > grey.max() / 2  # So that masks of 0 and 1 read like masks of 0 and 255.
+        if truth.shape != finding.mask.shape or not truth.any():
+            raise UnpatchError(f"{truths[path]} must be {finding.width} x {finding.height}, and white on the patch")
+        located = (finding.mask & truth).sum() >= truth.sum() / 2 and finding.mask.sum() <= 4 * truth.sum()
+        return _Outcome(finding.patched, finding.score, iou(finding.mask, truth), bool(located))
+
+    outcomes: dict[tuple[bool, str], list[_Outcome]] = defaultdict(list)
+    measured = ordered_map(measure, (path for path, _, _ in jobs), scanner.threads)
+    for done, ((_, group, is_patched), outcome) in enumerate(zip(jobs, measured, strict=True), 1):
+        for name in dict.fromkeys((ALL, group)):
+            outcomes[is_patched, name].append(outcome)
+        progress("Scanning", done, len(jobs))
+
+    figures, clean_scores = {}, [outcome.score for outcome in outcomes[False, ALL]]
+    for (is_patched, group), results in outcomes.items():
+        figures["recall" if is_patched else "false_alarms", group] = rate([result.flagged for result in results])
+        if is_patched:
+            figures["auroc", group] = bootstrap(auroc, clean_scores, [result.score for result in results])
+        if is_patched and masks:
+            figures["located", group] = rate([result.located for result in results])
+            figures["mask_iou", group] = bootstrap(np.mean, [result.overlap for result in results])
+    return Evaluation(figures)
+
+
+def _group(path: Path, folder: Folder) -> str:
+    parts = path.relative_to(folder).parts if Path(folder).is_dir() else ()
+    return parts[0] if len(parts) > 1 else ALL
+
+
+def _mask_path(path: Path, patched: Path, masks: Path) -> Path:
+    relative = path.relative_to(patched) if patched.is_dir() else Path(path.name)
+    choices = (masks / f"{relative}.png", masks / relative.with_suffix(".png"))
+    if mask := next((choice for choice in choices if choice.is_file()), None):
+        return mask
+    raise UnpatchError(f"{path} has no mask: looked for {choices[0]} and {choices[1]}")

@@ -1,0 +1,53 @@
+"""Lets a long scan go on where it stopped."""
+
+import hashlib
+from collections.abc import Callable, Iterable, Iterator
+from itertools import groupby
+from pathlib import Path
+
+from unpatch.media.journal import open_journal
+from unpatch.parallel import batched
+from unpatch.scanning.batch import Scanned, Source
+from unpatch.scanning.findings import Finding
+from unpatch.scanning.scanner import Scanner
+
+_KEPT = ("score", "width", "height", "frame", "time")
+_WINDOW = 20_000  # files looked up in the journal at a time
+
+
+def scan_resumably(
+    scanner: Scanner, sources: Iterable[Source], scan: Callable[[list[Source]], Iterator[Scanned]], path: Path
+) -> Iterator[Scanned]:
+    """The records that `scan` would give, without scanning again the files that the journal at `path` knows are clean.
+
+    Flagged, unreadable and changed files are scanned again, so a resumed run's masks and report are whole.
+    """
+    detector = hashlib.sha256(scanner.path.read_bytes()).hexdigest()
+    with open_journal(path, {"detector": detector, "threshold": scanner.threshold}) as journal:
+        for window in batched(sources, _WINDOW):
+            keys = [_identity(source) for source in window]
+            known = [key and journal.get(*key) for key in keys]
+            todo = [source for source, rows in zip(window, known, strict=True) if not rows]
+            fresh = groupby(scan(todo), lambda record: record.source)
+            for source, key, rows in zip(window, keys, known, strict=True):
+                if rows:
+                    yield from (Scanned(source, Finding(False, **row)) for row in rows)
+                    continue
+                clean: list[dict] | None = [] if key else None
+                for record in next(fresh)[1]:
+                    if clean is not None and (found := record.finding) and not found.patched:
+                        clean.append({name: getattr(found, name) for name in _KEPT})
+                    else:
+                        clean = None
+                    yield record
+                if key and clean:
+                    journal.put(clean, *key)
+
+
+def _identity(source: Source) -> tuple[str, int, int, int] | None:
+    """None for a stream, or for a file that is not there."""
+    try:
+        status = Path(source).stat()
+    except OSError:
+        return None
+    return str(Path(source).absolute()), status.st_size, status.st_mtime_ns, status.st_ctime_ns

@@ -1,0 +1,127 @@
+"""The scanner: one detector file, applied to pictures."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import cached_property, partial
+from itertools import groupby
+
+import numpy as np
+import onnxruntime
+
+from unpatch.errors import UnpatchError
+from unpatch.media import MAX_PIXELS, Picture, PictureSource, read_frames, read_picture, resize
+from unpatch.metrics import conformal_threshold
+from unpatch.parallel import batched, usable_cores
+from unpatch.scanning.cleaning import DENOISER, clean_picture
+from unpatch.scanning.detector_file import ModelSource, detector_path, open_session, read_info, run_session
+from unpatch.scanning.findings import Finding, Region, score_of
+from unpatch.scanning.localising import SuspicionMap, suspicion_maps
+from unpatch.scanning.second_look import weigh
+
+
+class Scanner:
+    """Finds adversarial patches. One scanner may be shared between threads, and sent to other processes.
+
+    Args:
+        model: a detector file, or the name of a shipped one: "default" or "fast".
+        false_alarm_rate: the share of clean pictures to flag. The detector's own if left out.
+        threads: how many cores to use. All of them if left out.
+        device: "cpu" or "cuda".
+        max_pixels: larger pictures are refused from their header.
+    """
+
+    def __init__(
+        self,
+        model: ModelSource | None = None,
+        false_alarm_rate: float | None = None,
+        threads: int | None = None,
+        device: str = "cpu",
+        max_pixels: int = MAX_PIXELS,
+    ) -> None:
+        if threads is not None and threads < 1:
+            raise UnpatchError(f"threads must be at least 1, not {threads}")
+        self.path, self.device, self.max_pixels = detector_path(model), device, max_pixels
+        self.threads = threads or usable_cores()
+        self._session: onnxruntime.InferenceSession = open_session(self.path, self.threads, device)
+        self.batch_size = 16 if device == "cuda" else 1  # A CPU is fastest with one picture in its cache.
+        self._rate_asked = false_alarm_rate
+        self.info = read_info(self._session, self.path)
+        if false_alarm_rate is not None:
+            threshold = conformal_threshold(self.info.calibration, false_alarm_rate)
+            self.info = replace(self.info, threshold=threshold, false_alarm_rate=false_alarm_rate)
+
+    def __reduce__(self) -> tuple[type["Scanner"], tuple[object, ...]]:
+        return type(self), (self.path, self._rate_asked, self.threads, self.device, self.max_pixels)
+
+    def on_one_thread(self) -> "Scanner":
+        """For callers that run one picture on each core, which beats sharing cores within a picture."""
+        return self if self.threads == 1 else Scanner(self.path, self._rate_asked, 1, self.device, self.max_pixels)
+
+    @property
+    def threshold(self) -> float:
+        """The score above which a picture is flagged."""
+        return score_of(self.info.threshold)
+
+    def scan(self, source: PictureSource) -> Finding:
+        """Scans a path, bytes, a PIL image or a height x width x RGB uint8 array.
+
+        Of an animation or a multi-page file, every frame is scanned and the most suspect one's finding returned.
+        """
+        return max(self.scan_frames(source), key=lambda finding: finding.score)
+
+    def scan_frames(self, source: PictureSource) -> Iterator[Finding]:
+        """A finding for each frame or page."""
+        for frame, picture in read_frames(source, self.max_pixels):
+            yield replace(self.scan_batch([picture])[0], frame=frame)
+
+    def scan_batch(self, pictures: Iterable[PictureSource]) -> list[Finding]:
+        """A finding for each still picture. Neighbours of one size go through the network together."""
+        return [finding for _, finding in self.examine(pictures)]
+
+    def clean(self, source: PictureSource, finding: Finding | None = None) -> Picture:
+        """The picture as an RGB uint8 array, with patches filled and heavy noise reduced.
+
+        One with neither comes back pixel for pixel. Of an animation, the first frame is cleaned. Give the picture's
+        `finding` to spare a second scan.
+        """
+        if self.info.pyramid is None:
+            raise UnpatchError(f"{self.path} judges whole pictures and gives no mask, so it cannot clean them")
+        picture = read_picture(source, self.max_pixels)
+        return clean_picture(picture, finding or self.scan(picture), lambda tiles: run_session(self._denoiser, tiles))
+
+    def examine(self, sources: Iterable[PictureSource]) -> Iterator[tuple[float, Finding]]:
+        """Each still picture's raw evidence, which calibration works on, beside its finding."""
+        for (height, width, _), group in groupby((read_picture(s, self.max_pixels) for s in sources), np.shape):
+            for pictures in batched(group, self.batch_size):
+                if self.info.pyramid:
+                    maps = suspicion_maps(pictures, self.info.pyramid, self._run)
+                    verdicts = list(map(self._judge, pictures, maps))
+                else:
+                    side = self.info.input_side or 0
+                    scores = self._run(np.stack([resize(picture, side, side) for picture in pictures])).ravel().tolist()
+                    whole = (0, 0, width, height)
+                    verdicts = [(e, [Region(whole, score_of(e))] * (e > self.info.threshold)) for e in scores]
+                for evidence, regions in verdicts:
+                    yield evidence, Finding(bool(regions), score_of(evidence), width, height, tuple(regions))
+
+    def _judge(self, picture: Picture, suspicion: SuspicionMap) -> tuple[float, list[Region]]:
+        threshold, look = self.info.threshold, self.info.second_look
+        allowance = self.info.size_slope * suspicion.log_area
+        rejection = look.weight * look.limit if look else 0  # What a place loses that is not worth a look.
+        candidates = suspicion.candidates(allowance + min(threshold + rejection, look.doubt if look else np.inf))
+        if look:
+            weighed = weigh(picture, suspicion, candidates, allowance, look, partial(self._run, verify=True))
+        else:
+            weighed = [candidate.evidence - allowance for candidate in candidates]
+        ranked = sorted(zip(weighed, candidates, strict=True), key=lambda pair: -pair[0])
+        regions = [
+            suspicion.region(candidate, score_of(evidence)) for evidence, candidate in ranked if evidence > threshold
+        ]
+        return max(weighed, default=float(suspicion.evidence.max()) - allowance - rejection), regions
+
+    def _run(self, pictures: np.ndarray, verify: bool = False) -> np.ndarray:
+        return run_session(self._session, pictures, **({"verify": np.array(verify)} if self.info.second_look else {}))
+
+    @cached_property
+    def _denoiser(self) -> onnxruntime.InferenceSession:
+        return open_session(DENOISER, self.threads, self.device)
