@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torchvision.transforms.v2.functional import gaussian_blur
 
 
 class Pixels(nn.Module):
@@ -19,6 +20,24 @@ class Pixels(nn.Module):
         if patches.shape[-1] == self.side:
             return patches
         return functional.interpolate(patches, self.side, mode=self.mode).clamp(0, 1)
+
+
+class Strokes(Pixels):
+    """Free pixels that move together with their neighbours and across channels.
+
+    A long attack averages its gradient's grain away and ends in bold, coherent shapes. Smoothing each step's gradient
+    gets there in a hundred steps instead of thousands.
+    """
+
+    def __init__(self, start: Tensor, softness: float, breadth: float, togetherness: float) -> None:
+        super().__init__(start)
+
+        def smoothed(gradient: Tensor) -> Tensor:
+            strokes = gaussian_blur(gradient.lerp(gradient.mean(1, keepdim=True), togetherness), 7, softness)
+            washes = functional.interpolate(functional.adaptive_avg_pool2d(gradient, 5), self.side, mode="bicubic")
+            return strokes + breadth * washes
+
+        self.values.register_hook(smoothed)
 
 
 class Waves(nn.Module):

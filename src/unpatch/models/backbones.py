@@ -1,6 +1,7 @@
-"""Networks from timm that take pixel values from 0 to 1."""
+"""What every pretrained network needs: its weights, and its own range of input values."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import timm
@@ -25,6 +26,10 @@ class Normalise(nn.Module):
     def like(cls, timm_model: Any) -> "Normalise":
         return cls(timm_model.pretrained_cfg["mean"], timm_model.pretrained_cfg["std"])
 
+    @classmethod
+    def imagenet(cls) -> "Normalise":
+        return cls(timm.data.IMAGENET_DEFAULT_MEAN, timm.data.IMAGENET_DEFAULT_STD)
+
     def forward(self, pixels: Tensor) -> Tensor:
         return (pixels - self.mean) / self.std
 
@@ -34,10 +39,22 @@ def load_timm(name: str, pretrained: bool = True, **options: Any) -> Any:
     name = name.removeprefix("timm/")
     if not timm.is_model(name):
         raise UnpatchError(f"timm has no model named {name!r}")
-    try:
+    with fetching_weights(name):
         return timm.create_model(name, pretrained=pretrained, **options).eval()
-    except Exception as error:  # The hub client's errors share no base class.
-        raise UnpatchError(
-            f"the weights of {name} could not be loaded ({error}). Check the name and the connection, "
-            "or point HF_HOME at a local copy of the Hugging Face cache"
+
+
+class WeightsUnavailableError(UnpatchError):
+    """A model that exists, but whose weights cannot be had here. Studies report it as not measured."""
+
+
+@contextmanager
+def fetching_weights(
+    name: str, local_copy: str = "point HF_HOME at a copy of the Hugging Face cache"
+) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # The download clients' errors share no base class.
+        cause = str(error).partition("\n")[0]
+        raise WeightsUnavailableError(
+            f"the weights of {name} could not be loaded ({cause}). Check the name and the connection, or {local_copy}"
         ) from error

@@ -1,10 +1,11 @@
 """Where networks run, at what precision, and how pictures get there."""
 
+import hashlib
 from collections.abc import Sequence
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from unpatch.errors import UnpatchError
 from unpatch.media import Picture
@@ -23,8 +24,37 @@ def pick_device(name: str = "auto") -> torch.device:
 
 def fast_precision(device: torch.device, enabled: bool = True) -> torch.autocast:
     """bfloat16 where the hardware has it, which is two to three times faster; float32 elsewhere."""
+    return torch.autocast(device.type, torch.bfloat16, enabled=enabled and wants_bfloat16("bfloat16", device))
+
+
+def wants_bfloat16(precision: str, device: torch.device) -> bool:
+    """Whether it was asked for and the hardware has it."""
+    if precision not in {"float32", "bfloat16"}:
+        raise UnpatchError(f"unknown precision {precision!r}; choose float32 or bfloat16")
     native = torch.cuda.is_bf16_supported() if device.type == "cuda" else torch.cpu._is_avx512_bf16_supported()
-    return torch.autocast(device.type, torch.bfloat16, enabled=enabled and native)
+    return precision == "bfloat16" and native
+
+
+def weights_fingerprint(network: nn.Module) -> str:
+    digest = hashlib.sha256()
+    for values in network.state_dict().values():
+        digest.update(values.cpu().contiguous().flatten().view(torch.uint8).numpy())
+    return digest.hexdigest()
+
+
+class _Float32Convolution(nn.Conv2d):
+    def forward(self, values: Tensor) -> Tensor:
+        with torch.autocast(values.device.type, enabled=False):
+            return super().forward(values.float()).to(values.dtype)
+
+
+def prepare_for_training(network: nn.Module, device: torch.device) -> None:
+    """Moves it to the device in the layout that trains fastest under `fast_precision`."""
+    network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    for layer in network.modules():
+        # On the CPU, depthwise gradients are several times slower in bfloat16 than in float32.
+        if device.type == "cpu" and type(layer) is nn.Conv2d and layer.groups > 1:
+            layer.__class__ = _Float32Convolution
 
 
 def to_tensor(pictures: Sequence[Picture] | np.ndarray, device: torch.device | str = "cpu") -> Tensor:

@@ -14,9 +14,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from unpatch.attack.designs import Pixels, Waves
+from unpatch.attack.designs import Pixels, Strokes, Waves
 from unpatch.attack.optimiser import Scene, optimise, roughness
-from unpatch.media import Picture, replacing
+from unpatch.media import Picture
+from unpatch.media.writing import write_array
 from unpatch.models.backbones import Normalise, load_timm
 from unpatch.models.compute import fast_precision, to_pictures, to_tensor
 from unpatch.progress import Progress
@@ -38,6 +39,7 @@ VICTIMS = (
     "resnet18.tv_in1k",
 )  # The cheap ones come up more often. Eleven victims and ten styles meet in every pairing.
 STYLES = ("waves", "pixels", "photo", "waves", "smooth", "coarse", "waves", "monochrome", "smoothed pixels", "tiled")
+BOLD_VICTIMS = (*["resnet18.tv_in1k"] * 6, "resnet50.tv_in1k", "deit_tiny_patch16_224.fb_in1k")
 # Whole families that training never sees: networks and a style of their own.
 VALIDATION_VICTIMS = ("efficientnet_b0.ra_in1k", "vit_tiny_patch16_224.augreg_in21k_ft_in1k")
 VALIDATION_STYLES = ("two inks", "waves", "smoothed pixels")
@@ -53,25 +55,26 @@ def make_bank(
     photos: Sequence[Picture], count: int, seed: int, folder: Path, device: torch.device, progress: Progress
 ) -> Bank:
     """About `count` training patches and a tenth as many for validation. Batches found in `folder` are reused."""
-    batches = -(-count // BATCH)
-    plan = [("training", index, VICTIMS, STYLES) for index in range(batches)]
-    plan += [("validation", index, VALIDATION_VICTIMS, VALIDATION_STYLES) for index in range(-(-batches // 10))]
+    quick, bold = -(-2 * count // (3 * BATCH)), -(-count // (3 * BATCH))
+    series = {
+        "training": (quick, VICTIMS, STYLES),
+        "validation": (-(-quick // 10), VALIDATION_VICTIMS, VALIDATION_STYLES),
+        "training-bold": (bold, BOLD_VICTIMS, ("bold",)),
+        "validation-bold": (-(-bold // 10), VALIDATION_VICTIMS, ("bold",)),
+    }
+    plan = [(name, index) for name, (batches, _, _) in series.items() for index in range(batches)]
     bank = Bank([], [])
-    for done, (part, index, victims, styles) in enumerate(plan, 1):
-        path = folder / f"{part}-{index:04}.npy"
-        if not path.exists():
-            rng = rng_for(seed, "bank", part, index)
-            save_patches(
+    for done, (name, index) in enumerate(plan, 1):
+        _, victims, styles = series[name]
+        if not (path := folder / f"{name}-{index:04}.npy").exists():
+            rng = rng_for(seed, "bank", name, index)
+            write_array(
                 path, make_batch(photos, victims[index % len(victims)], styles[index % len(styles)], rng, device)
             )
-        getattr(bank, part).extend(np.load(path))
+        # Bold patches are the strongest, and take twice as long to make. They are drawn twice as often.
+        getattr(bank, name.partition("-")[0]).extend([*np.load(path)] * (2 if "bold" in name else 1))
         progress("Optimising patches", done, len(plan))
     return bank
-
-
-def save_patches(path: Path, patches: np.ndarray) -> None:
-    with replacing(path) as partial, partial.open("wb") as file:
-        np.save(file, patches)
 
 
 def make_batch(
@@ -85,12 +88,20 @@ def make_batch(
     """`BATCH` patches, each raising a class of its own. `evade` adds a loss, such as a detector's suspicion."""
     network = _victim(victim, device)
     side = 48 if "vgg" in victim else int(rng.choice([48, 60, 84, 108], p=[0.25, 0.35, 0.28, 0.12]))
+    side = int(rng.choice([44, 58, 76], p=[0.4, 0.45, 0.15])) if style == "bold" else side
+    grain = rng.uniform(0, 0.15) if style == "bold" else 0
     design, step_size, smoothness = _design(style, side, photos, rng)
     targets = torch.from_numpy(rng.integers(1000, size=(BATCH, 1))).to(device)
 
     def loss(pictures: Tensor) -> Tensor:
+        # Only high contrast survives noise and fading.
+        seen = (
+            0.1 + 0.8 * pictures + grain * torch.from_numpy(rng.standard_normal(pictures.shape, np.float32)).to(device)
+            if grain
+            else pictures
+        )
         with fast_precision(device, enabled=victim.startswith(("resnet", "vgg", "deit", "vit"))):  # Not depthwise.
-            logits = network(pictures.contiguous(memory_format=torch.channels_last)).float()
+            logits = network(seen.contiguous(memory_format=torch.channels_last)).float()
         # In units of the victim's spread, so that one weight for smoothness or evasion suits every victim.
         lead = (logits.gather(1, targets) - logits.mean(1, keepdim=True)) / logits.std(1, keepdim=True).detach()
         return -lead.mean() + (evade(pictures) if evade else 0)
@@ -99,7 +110,7 @@ def make_batch(
         design.to(device),
         _scenes(photos, side, rng, device),
         loss,
-        steps=int(rng.integers(40, 100)),
+        steps=int(rng.integers(40, 100)) + (70 if style == "bold" else 0),
         step_size=step_size,
         penalty=lambda patches: smoothness * roughness(patches),
     )
@@ -129,6 +140,13 @@ def _design(
 ) -> tuple[nn.Module, float, float]:
     """The design, its step size, and the weight of its roughness."""
     generator = torch.Generator().manual_seed(int(rng.integers(1 << 62)))
+    if style == "bold":
+        grey = torch.full((BATCH, 3, side, side), 0.5)
+        return (
+            Strokes(grey, rng.uniform(0.55, 1.1), rng.uniform(0, 3), rng.uniform(0.2, 0.9)),
+            rng.uniform(0.06, 0.11),
+            rng.choice([0, 0, 3]),
+        )
     if "pixels" in style or style == "coarse":
         cells = side // int(rng.integers(2, 5)) if style == "coarse" else side
         start = 0.5 + (torch.rand(BATCH, 3, cells, cells, generator=generator) - 0.5) * rng.choice([0.1, 1])

@@ -5,6 +5,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
@@ -15,6 +16,8 @@ from unpatch.parallel import ordered_map
 MAX_SHORT_SIDE = 512  # The finest scale that is ever scanned.
 VALIDATION_SHARE = 0.25
 FEWEST_PHOTOS = 8
+
+Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,10 @@ def _load(path: Path) -> tuple[Path, str, Picture]:
     return path, hashlib.sha256(path.read_bytes()).hexdigest(), picture
 
 
+def pick(items: Sequence[Item], rng: np.random.Generator) -> Item:
+    return items[int(rng.integers(len(items)))]
+
+
 def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
     return math.exp(rng.uniform(math.log(low), math.log(high)))
 
@@ -57,7 +64,7 @@ def random_crop(
     photos: Sequence[Picture], side: int, rng: np.random.Generator, zoom: tuple[float, float] = (0.5, 1.5)
 ) -> Picture:
     """A square of any photo, magnified by a factor within `zoom`."""
-    photo = photos[rng.integers(len(photos))]
+    photo = pick(photos, rng)
     return crop_around(photo, rng.random(2) * photo.shape[1::-1], side / log_uniform(rng, *zoom), side)
 
 

@@ -1,0 +1,123 @@
+"""Object detectors from torchvision, Hugging Face and Ultralytics, behind one interface."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+import torchvision
+from PIL import Image
+from torch import Tensor, nn
+from torch.nn import functional
+
+from unpatch.errors import needs_extra
+from unpatch.media import Picture
+from unpatch.models.backbones import Normalise, fetching_weights
+from unpatch.models.compute import to_tensor
+
+MOST_DETECTIONS = 100  # COCO's limit for a picture
+
+
+@dataclass(frozen=True)
+class Detections:
+    xyxy: np.ndarray
+    scores: np.ndarray
+    classes: np.ndarray
+
+
+class ObjectDetector(nn.Module):
+    def __init__(self, name: str, network: Any, class_names: Mapping[int, str]) -> None:
+        super().__init__()
+        self.name, self.network, self.class_names = name, network, class_names
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.network.parameters()).device
+
+    def detect(self, picture: Picture) -> Detections:
+        """Down to very low scores, as mAP needs, and with the model's own preprocessing."""
+        raise NotImplementedError
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        """Batch x candidates: how sure it is of an object in each, with gradients. Pixels run from 0 to 1."""
+        raise NotImplementedError
+
+
+def _detections(boxes: Tensor, scores: Tensor, classes: Tensor) -> Detections:
+    best = scores.argsort(descending=True)[:MOST_DETECTIONS]
+    return Detections(*(values[best].cpu().numpy() for values in (boxes.float(), scores.float(), classes.long())))
+
+
+class TorchvisionDetector(ObjectDetector):
+    def __init__(self, name: str, pretrained: bool = True) -> None:
+        weights = torchvision.models.get_model_weights(name)["DEFAULT"]
+        with fetching_weights(name, "put torchvision's file for it under TORCH_HOME/hub/checkpoints"):
+            network = torchvision.models.get_model(name, weights=weights if pretrained else None, weights_backbone=None)
+        super().__init__(name, network, dict(enumerate(weights.meta["categories"])))
+
+    @torch.no_grad()
+    def detect(self, picture: Picture) -> Detections:
+        [found] = self.network(to_tensor([picture], self.device))
+        return _detections(found["boxes"], found["scores"], found["labels"])
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        scores = [functional.pad(found["scores"], (0, 1)) for found in self.network(list(pixels))]
+        return nn.utils.rnn.pad_sequence(scores, batch_first=True)
+
+
+class TransformersDetector(ObjectDetector):
+    def __init__(self, name: str) -> None:
+        from transformers import AutoImageProcessor, AutoModelForObjectDetection
+
+        with fetching_weights(name):
+            network = AutoModelForObjectDetection.from_pretrained(name, use_safetensors=True, trust_remote_code=False)
+            steps = AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
+        super().__init__(name, network, network.config.id2label)
+        self.processor = steps
+        self.normalise = Normalise(steps.image_mean, steps.image_std) if steps.do_normalize else nn.Identity()
+
+    @torch.no_grad()
+    def detect(self, picture: Picture) -> Detections:
+        output = self.network(**self.processor(Image.fromarray(picture), return_tensors="pt").to(self.device))
+        [found] = self.processor.post_process_object_detection(output, 0, [picture.shape[:2]])
+        return _detections(found["boxes"], found["scores"], found["labels"])
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        blank = Image.new("RGB", (pixels.shape[3], pixels.shape[2]))
+        size = self.processor(blank, return_tensors="pt").pixel_values.shape[2:]
+        logits = self.network(self.normalise(functional.interpolate(pixels, size, mode="bilinear"))).logits.float()
+        has_no_object_class = logits.shape[-1] > len(self.class_names)
+        return (logits.softmax(-1)[..., :-1] if has_no_object_class else logits.sigmoid()).amax(-1)
+
+
+class YoloDetector(ObjectDetector):
+    """Ultralytics' own releases only: their files are pickles, so a stranger's could run code."""
+
+    SIDE = 640
+
+    def __init__(self, name: str, pretrained: bool = True) -> None:
+        os.environ.setdefault("YOLO_AUTOINSTALL", "false")
+        with needs_extra("yolo"):
+            import ultralytics
+        folder = ultralytics.utils.USER_CONFIG_DIR / "weights"  # Not the working folder, where anyone's file may lie.
+        with fetching_weights(name, f"put Ultralytics' {name}.pt in {folder}"):
+            yolo = ultralytics.YOLO(folder / f"{name}.pt" if pretrained else f"{name}.yaml", verbose=False)
+        super().__init__(name, yolo.model, yolo.names)
+        self._predict: Any = yolo.predict
+
+    def detect(self, picture: Picture) -> Detections:
+        options = {"conf": 0.001, "max_det": MOST_DETECTIONS, "device": self.device, "verbose": False}
+        boxes = self._predict(Image.fromarray(picture), **options)[0].boxes
+        return _detections(boxes.xyxy, boxes.conf, boxes.cls)
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        size = [max(32, round(side * self.SIDE / max(pixels.shape[2:]) / 32) * 32) for side in pixels.shape[2:]]
+        head, features = self.network.model[-1], list[Tensor]()
+        # Taken from the class branch itself: v10's own output is cut off from its gradients.
+        branches = head.one2one_cv3 if getattr(head, "end2end", False) else head.cv3
+        with head.register_forward_pre_hook(lambda _, inputs: features.extend(inputs[0])):
+            self.network(functional.interpolate(pixels, size, mode="bilinear"))
+        logits = [branch(level).flatten(2) for branch, level in zip(branches, features, strict=True)]
+        return torch.cat(logits, 2).float().sigmoid().amax(1)

@@ -1,0 +1,100 @@
+"""Trains the blind denoiser that `Scanner.clean` uses."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from unpatch.media import Picture, claim_folder, list_pictures, replacing
+from unpatch.media.discovery import Sources
+from unpatch.media.writing import write_bytes
+from unpatch.models.compute import fast_precision, pick_device, prepare_for_training, to_tensor
+from unpatch.models.export import export_onnx
+from unpatch.progress import Progress, silent
+from unpatch.scanning.cleaning import despeckle
+from unpatch.threats import NOISES, add_noise, rng_for
+from unpatch.threats.printing import jpeg
+from unpatch.training.fitting import learning_rate
+from unpatch.training.photos import load_photos, random_crop
+
+BATCH, CROP, PEAK_RATE = 16, 64, 1.5e-3
+SAVE_EVERY = 500
+
+
+def _convolution(inputs: int, outputs: int, stride: int = 1) -> nn.Module:
+    return nn.Sequential(nn.Conv2d(inputs, outputs, 3, stride, 1), nn.ReLU())
+
+
+class Denoiser(nn.Module):
+    """A three-level U-Net that starts at half resolution and predicts the correction."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.down1 = nn.Sequential(nn.PixelUnshuffle(2), _convolution(12, 32), _convolution(32, 32))
+        self.down2 = nn.Sequential(_convolution(32, 64, 2), _convolution(64, 64))
+        self.bottom = nn.Sequential(_convolution(64, 96, 2), _convolution(96, 96), nn.ConvTranspose2d(96, 64, 2, 2))
+        self.up2 = nn.Sequential(_convolution(64, 64), nn.ConvTranspose2d(64, 32, 2, 2))
+        self.up1 = nn.Sequential(_convolution(32, 32), nn.Conv2d(32, 12, 3, 1, 1), nn.PixelShuffle(2))
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        fine = self.down1((pixels - 0.5) * 4)
+        middle = self.down2(fine)
+        return pixels + self.up1(fine + self.up2(middle + self.bottom(middle))).float() / 4
+
+
+class _ToPictures(nn.Module):
+    def forward(self, pixels: Tensor) -> Tensor:
+        return (pixels * 255 + 0.5).clamp(0, 255).to(torch.uint8).permute(0, 2, 3, 1)
+
+
+def train_denoiser(
+    photos: Sources,
+    out: str | os.PathLike[str],
+    steps: int = 20_000,
+    seed: int = 0,
+    device: str = "auto",
+    progress: Progress = silent,
+) -> None:
+    """Writes an ONNX graph from pictures to pictures. Resumes from the folder NAME.work."""
+    where, loaded, work = pick_device(device), load_photos(list_pictures(photos)), Path(out).with_suffix(".work")
+    claim_folder(work, "denoiser training", 1, {"photos": loaded.fingerprint, "steps": steps, "seed": seed})
+    torch.manual_seed(seed)
+    network, checkpoint, start = Denoiser(), work / "denoiser.pt", 0
+    prepare_for_training(network, where)
+    adam = torch.optim.Adam(network.parameters(), PEAK_RATE, betas=(0.9, 0.99), fused=True)
+    if checkpoint.exists():
+        start, weights, moments = torch.load(checkpoint, "cpu", weights_only=True)
+        network.load_state_dict(weights)
+        adam.load_state_dict(moments)
+    for step in range(start, steps):
+        rng = rng_for(seed, "denoiser", step)
+        noisy, clean = zip(*(_pair(loaded.training, rng) for _ in range(BATCH)), strict=True)
+        adam.param_groups[0]["lr"] = learning_rate(PEAK_RATE, step, steps)
+        with fast_precision(where):
+            restored = network(to_tensor(noisy, where))
+        # The root of each picture's own error, so that the heaviest noise does not drown out the rest.
+        errors = functional.mse_loss(restored, to_tensor(clean, where), reduction="none").mean((1, 2, 3))
+        adam.zero_grad()
+        (errors + 1e-5).sqrt().mean().backward()
+        nn.utils.clip_grad_norm_(network.parameters(), 0.2)
+        adam.step()
+        if (step + 1) % SAVE_EVERY == 0 or step + 1 == steps:
+            with replacing(checkpoint) as partial:
+                torch.save((step + 1, network.state_dict(), adam.state_dict()), partial)
+        progress("Training the denoiser", step + 1, steps)
+    write_bytes(Path(out), export_onnx(nn.Sequential(network, _ToPictures()), "denoised").SerializeToString())
+
+
+def _pair(photos: Sequence[Picture], rng: np.random.Generator) -> tuple[Picture, Picture]:
+    clean = np.ascontiguousarray(random_crop(photos, CROP, rng, (0.7, 1.1))[:, :: rng.choice([1, -1])])
+    noisy = add_noise(clean, str(rng.choice(NOISES)), int(rng.choice(5, p=[0.2, 0.4, 0.2, 0.1, 0.1])) + 1, rng)
+    if rng.random() < 0.06:  # A monochrome camera.
+        clean, noisy = (cv2.cvtColor(np.ascontiguousarray(each[..., 1]), cv2.COLOR_GRAY2RGB) for each in (clean, noisy))
+    if rng.random() < 0.15:
+        noisy = jpeg(noisy, int(rng.integers(70, 96)))
+    return despeckle(noisy), clean

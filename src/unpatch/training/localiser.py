@@ -1,0 +1,38 @@
+"""The small fully convolutional network that says, for each 8 x 8 cell, whether it lies on a patch."""
+
+from torch import Tensor, nn
+from torch.nn import functional
+
+from unpatch.models.backbones import Normalise, load_timm
+
+BACKBONE = "mobilenetv4_conv_small.e2400_r224_in1k"
+STRIDE = 8
+
+
+class Localiser(nn.Module):
+    """MobileNetV4's first three stages and a mask head. Height and width must be multiples of 16."""
+
+    def __init__(self, pretrained: bool = True) -> None:
+        super().__init__()
+        backbone = load_timm(BACKBONE, pretrained)
+        self.normalise = Normalise.like(backbone)
+        self.fine = nn.Sequential(backbone.conv_stem, backbone.bn1, *backbone.blocks[:2])
+        self.coarse = backbone.blocks[2]
+        self.from_fine, self.from_coarse = nn.Conv2d(64, 32, 1), _block(96, 32, 1)
+        self.head = nn.Sequential(_block(32, 32, 3, groups=32), _block(32, 32, 1), nn.Conv2d(32, 1, 1))
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        """Logits, batch x height / 8 x width / 8, from pixel values between 0 and 1."""
+        fine = self.fine(self.normalise(pixels))
+        context = functional.interpolate(self.from_coarse(self.coarse(fine)), scale_factor=2)
+        return self.head(self.from_fine(fine) + context)[:, 0]
+
+
+def pooled(logits: Tensor) -> Tensor:
+    """The 3 x 3 means whose highest is a picture's evidence, as the scanner takes them."""
+    return functional.avg_pool2d(functional.pad(logits[:, None], (1, 1, 1, 1), "replicate"), 3, 1)[:, 0]
+
+
+def _block(inputs: int, outputs: int, kernel: int, groups: int = 1) -> nn.Module:
+    convolution = nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2, groups=groups, bias=False)
+    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU())
