@@ -1,0 +1,113 @@
+"""COCO annotations, and mAP in a form that can be resampled by photo."""
+
+import contextlib
+import io
+import json
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import numpy as np
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
+
+from unpatch.errors import UnpatchError
+from unpatch.models.class_names import plain
+from unpatch.models.object_detectors import MOST_DETECTIONS
+
+Box = dict[str, Any]
+"""COCO's record, with the category by its plain name: bbox (x, y, width, height), category, and iscrowd or score."""
+_RECALLS = np.linspace(0, 1, 101)
+
+
+def read_annotations(path: Path, photos: Sequence[Path], class_names: Mapping[int, str]) -> list[list[Box]]:
+    """Each photo's boxes. Categories go by name, since COCO's ids run to 91 and many models' to 80."""
+    try:
+        data = json.loads(path.read_bytes())
+        categories = {category["id"]: plain(category["name"]) for category in data["categories"]}
+        boxes: dict[Any, list[Box]] = {image["id"]: [] for image in data["images"]}
+        for entry in data["annotations"]:
+            x, y, width, height = map(float, entry["bbox"])
+            box = {"bbox": [x, y, width, height], "category": categories[entry["category_id"]]}
+            boxes[entry["image_id"]].append(box | {"iscrowd": int(entry.get("iscrowd") or 0)})
+        named = defaultdict(list)
+        for image in data["images"]:
+            name = PurePosixPath(image["file_name"].replace("\\", "/"))
+            named[name.name].append((name, boxes[image["id"]]))
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        raise UnpatchError(f"{path} is not a COCO annotation file ({type(error).__name__}: {error})") from error
+    truths = []
+    for photo in photos:
+        entries = named[photo.name]
+        entries = [entry for entry in entries if photo.parts[-len(entry[0].parts) :] == entry[0].parts] or entries
+        if len(entries) != 1:
+            raise UnpatchError(f"{path} has {len(entries) or 'no'} entries for {photo.name}")
+        truths.append(entries[0][1])
+    used = {box["category"] for truth in truths for box in truth}
+    if lacking := sorted(used - set(map(plain, class_names.values()))):
+        raise UnpatchError(f"{path} has boxes of classes that the model lacks: {', '.join(lacking)}")
+    return truths
+
+
+class Matches:
+    """pycocotools matches detections to boxes once. Only the cheap summing is done again for each resample."""
+
+    def __init__(self, truths: Sequence[Sequence[Box]], detections: Sequence[Sequence[Box]]) -> None:
+        self.photos = len(truths)
+        categories = sorted({box["category"] for truth in truths for box in truth})
+        with contextlib.redirect_stdout(io.StringIO()):
+            evaluation = COCOeval(_as_coco(truths, categories), _as_coco(detections, categories), "bbox")
+            evaluation.params.areaRng, evaluation.params.maxDets = [[0, 1e10]], [MOST_DETECTIONS]
+            evaluation.evaluate()
+        by_category = defaultdict(list)
+        for entry in filter(None, evaluation.evalImgs):
+            by_category[entry["category_id"]].append(entry)
+        self._categories = [self._ranked(entries) for entries in by_category.values()]
+
+    def _ranked(self, entries: list[dict[str, Any]]) -> tuple[np.ndarray, ...]:
+        """A category's boxes on each photo; then, by falling score, each detection's photo, hits and misses."""
+        boxes = np.zeros(self.photos)
+        for entry in entries:
+            boxes[entry["image_id"]] = np.count_nonzero(entry["gtIgnore"] == 0)
+        order = np.argsort(-np.concatenate([entry["dtScores"] for entry in entries]), kind="mergesort")
+        photos = np.concatenate([np.full(len(entry["dtScores"]), entry["image_id"]) for entry in entries])[order]
+        matched, ignored = (
+            np.hstack([entry[key] for entry in entries])[:, order] > 0 for key in ("dtMatches", "dtIgnore")
+        )
+        return boxes, photos, matched & ~ignored, ~matched & ~ignored
+
+    def mean_average_precision(self, chosen: np.ndarray) -> float:
+        """COCO's mAP at IoU 0.50 to 0.95 over the chosen photos, each counted as often as it is chosen."""
+        weights, precisions = np.bincount(chosen, minlength=self.photos), []
+        for boxes, photos, hits, misses in self._categories:
+            if total := boxes @ weights:
+                found, wrong = (np.cumsum(outcomes * weights[photos], axis=1) for outcomes in (hits, misses))
+                precision = np.pad(found / np.maximum(found + wrong, 1), ((0, 0), (0, 1)))
+                envelope = np.maximum.accumulate(precision[:, ::-1], axis=1)[:, ::-1]
+                precisions += [
+                    row[np.searchsorted(count / total, _RECALLS)] for row, count in zip(envelope, found, strict=True)
+                ]
+        return float(np.mean(precisions)) if precisions else 0.0
+
+
+def _as_coco(photos: Sequence[Sequence[Box]], categories: list[str]) -> COCO:
+    boxes = [(photo, box) for photo, own in enumerate(photos) for box in own if box["category"] in categories]
+    coco = COCO()
+    coco.dataset = {
+        "images": [{"id": photo} for photo in range(len(photos))],
+        "categories": [{"id": index} for index in range(len(categories))],
+        "annotations": [
+            {
+                "iscrowd": 0,
+                **box,
+                "id": number,
+                "image_id": photo,
+                "category_id": categories.index(box["category"]),
+                "area": 1,
+            }
+            for number, (photo, box) in enumerate(boxes, 1)
+        ],
+    }
+    coco.createIndex()
+    return coco

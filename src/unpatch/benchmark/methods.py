@@ -1,0 +1,89 @@
+"""Detectors by name."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from pathlib import Path
+
+import numpy as np
+
+from unpatch.benchmark.augmentations import AUGMENTATIONS, Augmented
+from unpatch.benchmark.cache import FeatureCache
+from unpatch.benchmark.finetuning import BASELINES, FineTuned, split_baseline
+from unpatch.benchmark.pairs import CLASSIFIERS, Pair
+from unpatch.benchmark.protocol import Detector, Method
+from unpatch.benchmark.windows import Windows, window_encoder
+from unpatch.errors import UnpatchError
+from unpatch.media import Picture
+from unpatch.models.encoders import load_encoder, require_pooling, split_spec
+from unpatch.models.loading import import_named
+from unpatch.parallel import ordered_map
+from unpatch.scanning import Scanner
+
+PAPER_CLASSIFIERS = ("adaboost", "sgd", "random-forest", "logistic", "svc")
+PAPER_PAIRS = tuple(f"{encoder}+{classifier}" for encoder in ("vgg16", "vit") for classifier in PAPER_CLASSIFIERS)
+OURS = ("windows", "windows+noise", "shipped")
+
+
+def make_methods(names: Sequence[str], features: FeatureCache, seed: int = 0, pretrained: bool = True) -> list[Method]:
+    """Loads every method's weights at once, so that any that cannot be had stop the run before it starts.
+
+    A name is ENCODER+CLASSIFIER, finetune-BASELINE or windows, each with an optional +AUGMENTATION; shipped; a detector
+    file; or module:factory for your own `Detector`.
+    """
+    return list(map(MethodMaker(features, seed, pretrained).make, dict.fromkeys(names)))
+
+
+class MethodMaker:
+    """Methods that name one encoder share it."""
+
+    def __init__(self, features: FeatureCache, seed: int = 0, pretrained: bool = True) -> None:
+        self.features, self.seed, self.pretrained = features, seed, pretrained
+        self._load = cache(partial(load_encoder, pretrained=pretrained))
+
+    def make(self, name: str) -> Method:
+        features, seed, pretrained = self.features, self.seed, self.pretrained
+        if name == "shipped" or name.endswith(".onnx"):
+            scanner = Scanner(None if name == "shipped" else Path(name), threads=1)
+            version = hashlib.sha256(scanner.path.read_bytes()).hexdigest()
+            return Method(name, partial(_Pretrained, scanner), version, learns=False)
+        base, *rest = name.split("+")
+        make: Callable[[], Detector]
+        pooling = ""
+        if base == "windows":
+            encoder = window_encoder(pretrained)
+            make = partial(Windows, encoder, features, seed)
+        elif base.removeprefix("finetune-") in BASELINES and base.startswith("finetune-"):
+            encoder, top, width = split_baseline(base.removeprefix("finetune-"), pretrained)
+            make = partial(FineTuned, encoder, top, width, features, seed)
+        elif rest and rest[0] in CLASSIFIERS:
+            network, pooling = split_spec(base)
+            require_pooling(encoder := self._load(network), pooling)
+            make = partial(Pair, encoder, pooling, rest.pop(0), features, seed)
+        elif ":" in name and not rest:
+            return Method(name, import_named(name))
+        else:
+            raise UnpatchError(
+                f"unknown method {name!r}. Give ENCODER+CLASSIFIER (one of {', '.join(CLASSIFIERS)}), "
+                f"finetune-mobilenetv2, finetune-nasnet-mobile, {', '.join(OURS)}, a detector file or module:factory"
+            )
+        allowed = (
+            ["noise"] if base == "windows" else list(AUGMENTATIONS)
+        )  # The others would move the patch off its mask.
+        if len(rest) > 1 or not set(rest) <= set(allowed):
+            raise UnpatchError(f"{name}: the augmentation must be one of {', '.join(allowed)}")
+        version = repr((encoder.fingerprint, pooling, features.precision, seed))
+        return Method(name, (lambda: Augmented(make(), rest[0], seed)) if rest else make, version)
+
+
+class _Pretrained:
+    def __init__(self, scanner: Scanner) -> None:
+        self.scanner = scanner
+
+    def fit(self, pictures: Sequence[Picture], labels: np.ndarray, masks: Sequence[np.ndarray]) -> None:
+        raise UnpatchError(f"{self.scanner.path} was trained elsewhere, and is only scored")
+
+    def score(self, pictures: Sequence[Picture]) -> np.ndarray:
+        return (
+            np.array([finding.score for finding in ordered_map(self.scanner.scan, pictures)]) - self.scanner.threshold
+        )

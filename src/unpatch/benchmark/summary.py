@@ -1,0 +1,49 @@
+"""A benchmark's results as a table and plots."""
+
+from collections.abc import Iterable, Sequence
+
+from unpatch.benchmark.protocol import MEAN, SETTINGS, Result
+from unpatch.report.plots import bars
+from unpatch.report.study import Part, Plot, Table, figure_cell
+
+METRIC_NAMES = {"accuracy": "Accuracy", "auroc": "AUROC", "recall_at_1pct": "Recall at 1% false alarms"}
+NOTE = (
+    "Means over the training patches, with 95% intervals from resampling test photos. The windows rows train on the "
+    "paste masks too. The shipped detector was trained on other data, so every patch is unseen to it."
+)
+
+
+class Results:
+    def __init__(self, results: Iterable[Result]) -> None:
+        self._by_key = {(r.source, r.method, r.setting, r.train_patch, r.metric): r for r in results}
+        self.sources, self.methods, _, patches, _ = ([*dict.fromkeys(key[i] for key in self._by_key)] for i in range(5))
+        self.patches = [patch for patch in patches if patch != MEAN]
+
+    def get(self, source: str, method: str, setting: str, patch: str = MEAN, metric: str = "accuracy") -> Result | None:
+        return self._by_key.get((source, method, setting, patch, metric))
+
+
+def summary_tables(results: Results, methods: Sequence[str]) -> list[Part]:
+    return [
+        Table(
+            metric,
+            f"{title} of every method",
+            ["source", "method", *SETTINGS],
+            [
+                [source, method, *(figure_cell(results.get(source, method, s, metric=metric)) for s in SETTINGS)]
+                for source in results.sources
+                for method in methods
+            ],
+            NOTE,
+        )
+        for metric, title in METRIC_NAMES.items()
+    ]
+
+
+def method_plot(name: str, title: str, results: Results, methods: Iterable[str], settings: Iterable[str]) -> Plot:
+    methods, settings = list(methods), list(settings)
+    panels = {
+        source: {s: {m: found for m in methods if (found := results.get(source, m, s))} for s in settings}
+        for source in results.sources
+    }
+    return Plot(name, title, bars(panels, "accuracy", floor=0.4), "The axis starts at 0.4; chance is 0.5.")

@@ -1,0 +1,70 @@
+"""Our method on the paper's protocol: its frozen encoder and linear classifier, applied to windows.
+
+A patch covers a twentieth of the picture, and pooling over all of it drowns the patch. So each 32 px window is
+classified, and the picture gets the highest score. Unlike the paper's detectors, this one trains on the paste masks.
+"""
+
+from collections.abc import Sequence
+from itertools import permutations
+
+import numpy as np
+import torch
+from sklearn.linear_model import LogisticRegression
+from torch import Tensor, nn
+from torch.nn import functional
+
+from unpatch.benchmark.cache import FeatureCache
+from unpatch.media import Picture
+from unpatch.models.backbones import Normalise, load_timm
+from unpatch.models.encoders import Encoder
+
+BACKBONE = "resnet18.tv_in1k"
+WINDOW, HOP, _STRIDE = 32, 16, 8  # pixels
+# These two were chosen on photos that the benchmark does not use.
+INVERSE_PENALTY = 0.1
+MARGIN = 0.1
+_COVERED, _CLEAN_SHARE = 0.75, 0.15
+_CHANNEL_ORDERS = [list(order) for order in permutations(range(3))][1:]
+
+
+def window_encoder(pretrained: bool = True) -> Encoder:
+    net = load_timm(BACKBONE, pretrained)
+    layers = nn.Sequential(net.conv1, net.bn1, net.act1, net.maxpool, net.layer1, net.layer2)
+    return Encoder("resnet18 windows", layers, Normalise.like(net), _windows)
+
+
+def _windows(network: nn.Module, pixels: Tensor) -> dict[str, Tensor]:
+    means = functional.avg_pool2d(network(pixels).float(), WINDOW // _STRIDE, HOP // _STRIDE)
+    return {"windows": means.flatten(2).transpose(1, 2).half()}
+
+
+class Windows:
+    def __init__(self, encoder: Encoder, cache: FeatureCache, seed: int = 0) -> None:
+        self.encoder, self.cache, self.seed = encoder, cache, seed
+        self.classifier = LogisticRegression(C=INVERSE_PENALTY, class_weight="balanced", max_iter=500)
+        self.threshold = 0.0
+
+    def fit(self, pictures: Sequence[Picture], labels: np.ndarray, masks: Sequence[np.ndarray]) -> None:
+        # With one training patch, its colours would be the easiest thing to learn. Recoloured copies prevent that.
+        recoloured = [picture[..., _CHANNEL_ORDERS[i % len(_CHANNEL_ORDERS)]] for i, picture in enumerate(pictures)]
+        features = np.concatenate(
+            [self.cache.features(self.encoder, "windows", each) for each in (pictures, recoloured)]
+        )
+        cover = np.tile([_cover(mask) for mask in masks], (2, 1))
+        some_clean = (cover == 0) & (np.random.default_rng(self.seed).random(cover.shape) < _CLEAN_SHARE)
+        used = some_clean | (cover >= min(_COVERED, cover.max() * _COVERED))
+        self.classifier.fit(features[used], cover[used] > 0)
+        scores, patched = self._highest(features), np.tile(labels, 2)
+        # A little above the clean pictures' scores, since noise will raise them.
+        clean_ceiling = np.quantile(scores[~patched], 0.99)
+        self.threshold = clean_ceiling + MARGIN * (np.median(scores[patched]) - clean_ceiling)
+
+    def score(self, pictures: Sequence[Picture]) -> np.ndarray:
+        return self.cache.score(self.encoder, "windows", pictures, self._highest) - self.threshold
+
+    def _highest(self, features: np.ndarray) -> np.ndarray:
+        return (features @ self.classifier.coef_[0].astype(np.float32)).max(axis=1)
+
+
+def _cover(mask: np.ndarray) -> np.ndarray:
+    return functional.avg_pool2d(torch.tensor(mask)[None].float(), WINDOW, HOP).flatten().numpy()
