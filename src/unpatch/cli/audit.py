@@ -1,0 +1,69 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Exit, Option
+
+from unpatch.cli import models, shell
+from unpatch.errors import UnpatchError, needs_extra
+
+
+def audit(
+    model: models.Name,
+    images: Annotated[Path, Option(metavar="DIR", help="Photos, in class folders or not.")],
+    out: shell.OutFolder,
+    labels: Annotated[Path | None, Option(metavar="FILE", help="A table of files and labels, or COCO's JSON.")] = None,
+    no_labels: Annotated[bool, Option("--no-labels", help="Take the model's clean predictions as the truth.")] = False,
+    patches: shell.Patches = None,
+    patch_size: Annotated[int | None, Option(min=1, help="Resize each patch to this long side, in pixels.")] = None,
+    every_patch: Annotated[bool, Option("--every-patch", help="Give each photo every patch, not one in turn.")] = False,
+    condition: Annotated[
+        list[str] | None, Option(help="Only this one, such as gaussian+patch or printed. Repeatable.")
+    ] = None,
+    severity: Annotated[list[int] | None, Option(min=1, max=5, help="Of the noise; 2 by default. Repeatable.")] = None,
+    defence: Annotated[bool, Option(help="Also measure with unpatch in front of the model.")] = True,
+    detector: models.Detector = None,
+    adaptive: Annotated[bool, Option("--adaptive", help="Add patches optimised against model and detector.")] = False,
+    limit: Annotated[int | None, Option(min=1, help="Use a random sample of this many photos.")] = None,
+    fail_under: Annotated[
+        float | None, Option(min=0, max=1, help="Exit with 1 if the lowest figure is below this.")
+    ] = None,
+    input_size: models.InputSize = None,
+    mean: models.Mean = None,
+    std: models.Std = None,
+    seed: shell.Seed = 0,
+    device: shell.Device = "auto",
+    precision: shell.Precision = "float32",
+) -> None:
+    """Measure how far patches and noise hurt a model, and how much unpatch wins back."""
+    from unpatch.scanning import Scanner
+    from unpatch.threats import load_patches
+
+    with needs_extra("lab"), shell.progress_display() as progress:
+        from unpatch import audit as auditing
+        from unpatch.audit.conditions import USUAL
+
+        if labels and no_labels:
+            raise UnpatchError("give --labels or --no-labels, not both")
+        patch_set = [patch.resized(patch_size) if patch_size else patch for patch in load_patches(patches)]
+        result = auditing.audit(
+            models.load(model, input_size, mean, std),
+            images,
+            out,
+            labels=labels or not no_labels,
+            patches=patch_set,
+            every_patch=every_patch,
+            conditions=condition or USUAL,
+            severities=severity or [2],
+            defence=defence and Scanner(detector),
+            adaptive=auditing.Recipe(patch_set[0].target, seed=seed) if adaptive else None,
+            limit=limit,
+            seed=seed,
+            device=device,
+            precision=precision,
+            progress=progress,
+        )
+        result.write(out)
+    shell.print_records([{key: value for key, value in vars(row).items() if key != "model"} for row in result.rows])
+    for line in (*result.verdict(), f"Report: {out / 'report.html'}"):
+        shell.say(line)
+    raise Exit(shell.FOUND if fail_under is not None and result.worst().value < fail_under else 0)

@@ -1,0 +1,23 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from unpatch.cli import shell
+
+
+def calibrate(
+    photos: Annotated[list[str], Argument(metavar="PHOTOS...", help="Clean photos like those you will scan.")],
+    false_alarm_rate: Annotated[float, Option(help="The share of clean photos to flag, such as 0.01.")],
+    out: Annotated[Path, Option(metavar="FILE.onnx", help="The detector file to write.")],
+    model: shell.Model = None,
+) -> None:
+    """Set a detector's threshold from your own clean photos."""
+    from unpatch import scanning
+    from unpatch.scanning.findings import score_of
+
+    with shell.progress_display() as progress:
+        info = scanning.calibrate(photos, false_alarm_rate, out, model, progress)
+    shell.say(
+        f"Wrote {out}: it flags scores above {score_of(info.threshold):.3f}, from {len(info.calibration)} photos."
+    )

@@ -1,0 +1,55 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from unpatch.cli import shell
+from unpatch.errors import needs_extra
+
+
+def reproduce(
+    imagenet: Annotated[Path, Option(metavar="DIR", help="ImageNet validation photos.")],
+    coco: Annotated[Path, Option(metavar="DIR", help="COCO validation photos.")],
+    out: shell.OutFolder,
+    imagenet_labels: Annotated[
+        Path | None, Option(metavar="FILE", help="A table, if there are no class folders.")
+    ] = None,
+    coco_annotations: Annotated[Path | None, Option(metavar="FILE", help="COCO's instances JSON.")] = None,
+    feature_photos: Annotated[Path | None, Option(metavar="DIR", help="Other photos for the learning curves.")] = None,
+    patches: shell.Patches = None,
+    photos: Annotated[int, Option(min=4, help="Clean photos a source, and as many that take patches.")] = 2000,
+    light_photos: Annotated[int, Option(min=1, help="At most this many for the light classifiers of Table 3.")] = 5000,
+    heavy_photos: Annotated[int, Option(min=1, help="At most this many for the heavy ones.")] = 5000,
+    object_photos: Annotated[int, Option(min=1, help="At most this many for the object detectors.")] = 5000,
+    part: Annotated[
+        list[str] | None, Option(help="Only features, detection, classifiers or objects. Repeatable.")
+    ] = None,
+    seed: shell.Seed = 0,
+    cache: shell.Cache = None,
+    device: shell.Device = "auto",
+    precision: shell.Precision = "float32",
+) -> None:
+    """Run the whole paper, and write its tables and figures with its values beside ours."""
+    with needs_extra("lab"), shell.progress_display() as progress:
+        from unpatch import reproduce as study
+        from unpatch.reproduce.plan import PARTS
+
+        plan = study.Plan(
+            imagenet=imagenet,
+            coco=coco,
+            imagenet_labels=imagenet_labels,
+            coco_annotations=coco_annotations,
+            feature_photos=feature_photos,
+            patches=patches,
+            photos=photos,
+            light_photos=light_photos,
+            heavy_photos=heavy_photos,
+            object_photos=object_photos,
+            parts=tuple(part or PARTS),
+            seed=seed,
+            precision=precision,
+        )
+        found = study.reproduce(plan, out, cache, device, progress)
+    for name, cause in found.not_measured.items():
+        shell.say(f"Not measured: {name}, because {cause}")
+    shell.say(f"Report: {out / 'report.html'}")

@@ -1,0 +1,46 @@
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from unpatch.cli import shell
+
+Sources = Annotated[list[str], Argument(metavar="SOURCE...", help="Pictures, videos, folders, globs or stream URLs.")]
+
+
+class Format(StrEnum):
+    table = "table"
+    jsonl = "jsonl"
+    csv = "csv"
+
+
+def scan(
+    sources: Sources,
+    style: Annotated[Format, Option("--format", help="How results are printed.")] = Format.table,
+    report: Annotated[
+        Path | None, Option(metavar="FILE.html", help="Also write a page of the flagged pictures.")
+    ] = None,
+    masks: Annotated[Path | None, Option(metavar="DIR", help="Also write a PNG mask for each flagged picture.")] = None,
+    events: Annotated[Path | None, Option(metavar="FILE.jsonl", help="Also write each video's events.")] = None,
+    journal: Annotated[
+        Path | None, Option(metavar="FILE", help="Keep progress here, so that the scan resumes.")
+    ] = None,
+    model: shell.Model = None,
+    false_alarm_rate: shell.FalseAlarmRate = None,
+    threads: shell.Threads = None,
+    device: shell.ScanDevice = "cpu",
+    max_megapixels: shell.MaxMegapixels = 150,
+    ray: shell.Ray = None,
+) -> None:
+    """Say which pictures and videos hold a patch, and where.
+
+    Exits with 0 if nothing is found, 1 if a patch is found, and 2 if something could not be scanned.
+    """
+    from unpatch.cli.scan_run import ScanRun
+    from unpatch.scanning import Scanner
+
+    scanner = Scanner(model, false_alarm_rate, threads, device, round(max_megapixels * 1e6))
+    run = ScanRun(scanner, sources, report, masks, events)
+    with shell.cluster_at(ray) as cluster:
+        raise Exit(run.scan(style, journal, cluster))

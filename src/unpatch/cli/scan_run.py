@@ -1,0 +1,101 @@
+"""Sends a scan's records to the listing, the report and the other outputs."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import asdict
+from functools import partial
+from itertools import groupby
+from pathlib import Path
+
+from unpatch.cli import shell
+from unpatch.cli.listing import Listing
+from unpatch.errors import UnpatchError
+from unpatch.media import OutputNames, Picture, write_png
+from unpatch.media.discovery import MediaSearch
+from unpatch.media.video import is_video, shown_name
+from unpatch.media.writing import write_bytes
+from unpatch.parallel import Mapper
+from unpatch.report.scan_report import ScanReport, thumbnail
+from unpatch.scanning import Finding, Scanned, Scanner, scan_files
+from unpatch.scanning.batch import Source
+from unpatch.scanning.resuming import scan_resumably
+from unpatch.scanning.tally import Tally, VideoTally
+
+
+class ScanRun:
+    def __init__(
+        self,
+        scanner: Scanner,
+        sources: list[str],
+        report: Path | None,
+        masks: Path | None = None,
+        events: Path | None = None,
+    ) -> None:
+        # Insisting on the suffix keeps `--report *.jpg` from writing over a photo.
+        for path, suffixes in ((report, (".html", ".htm")), (events, (".jsonl",))):
+            if path and (path.suffix.lower() not in suffixes or path.is_dir()):
+                raise UnpatchError(f"{path} must be a file whose name ends in {suffixes[0]}")
+        self.scanner, self.report_path, self.events_path = scanner, report, events
+        self.use = partial(_keep_flagged, OutputNames(masks, sources) if masks else None, report is not None)
+        self.search = MediaSearch(sources, outputs=masks)
+        self.tally, self.report, self.event_lines = Tally(), ScanReport(), list[str]()
+
+    def scan(self, style: str, journal: Path | None = None, cluster: Mapper | None = None) -> int:
+        """Returns the exit status."""
+        scan = partial(scan_files, self.scanner, use=self.use, cluster=cluster)
+        records = scan_resumably(self.scanner, self.search, scan, journal) if journal else scan(self.search)
+        try:
+            with shell.progress_display() as progress:
+                for done, _ in enumerate(self._follow(records, Listing(style)), 1):
+                    progress("Scanning", done, None)
+        except KeyboardInterrupt:  # The way to stop a live stream, so what was found is kept.
+            self.tally.failed += 1
+            self.report.add(Scanned("The rest", error="the scan was interrupted"))
+            self._finish()
+            raise
+        self._finish()
+        return shell.FAILED if self.tally.failed else shell.FOUND if self.tally.flagged else 0
+
+    def _follow(self, records: Iterator[Scanned], listing: Listing) -> Iterator[None]:
+        for source, group in groupby(records, lambda record: record.source):
+            video = VideoTally(source) if is_video(source) else None
+            try:
+                for record in group:
+                    listing.record(record)
+                    (video.add if video else self.tally.add_picture)(record)
+                    if self.report_path:
+                        self.report.add(record)
+                    yield
+            finally:
+                if video:
+                    self._end_video(video, listing)
+
+    def _end_video(self, video: VideoTally, listing: Listing) -> None:
+        events = video.tracker.events
+        listing.video(video.source, video.frames, events, video.complete)
+        self.tally.add_video(video)
+        self.report.add_video(video)
+        self.event_lines += [
+            json.dumps({"source": shown_name(video.source), **asdict(event)}) + "\n" for event in events
+        ]
+
+    def _finish(self) -> None:
+        tally, passed_over = self.tally, self.search.passed_over
+        shell.say(
+            f"{tally.scanned} scanned, {tally.flagged} with a patch"
+            + (f", {tally.failed} could not be scanned" if tally.failed else "")
+            + (f"; other files passed over: {passed_over}" if passed_over else "")
+        )
+        if self.events_path:
+            write_bytes(self.events_path, "".join(self.event_lines).encode())
+        if self.report_path:
+            self.report.write(self.report_path, tally, self.scanner, passed_over)
+            shell.say(f"Report: {self.report_path}")
+
+
+def _keep_flagged(
+    masks: OutputNames | None, shown: bool, source: Source, picture: Picture, finding: Finding
+) -> str | None:
+    if finding.patched and masks:
+        write_png(masks.path(source, ".png", finding.frame), finding.mask, overwrite=False)
+    return thumbnail(picture, finding) if finding.patched and shown else None

@@ -1,0 +1,125 @@
+"""What the commands share: errors, progress, safe text and common options."""
+
+import functools
+import io
+import os
+import sys
+import time
+import traceback
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Option
+
+from unpatch.errors import UnpatchError
+from unpatch.parallel import Mapper
+from unpatch.progress import Progress
+
+FOUND, FAILED = 1, 2  # exit statuses
+
+Model = Annotated[str | None, Option(metavar="FILE", help="A detector file, or a shipped one: default or fast.")]
+FalseAlarmRate = Annotated[float | None, Option(help="The share of clean pictures to flag, such as 0.01.")]
+Threads = Annotated[int | None, Option(min=1, help="How many cores to use. All by default.")]
+Seed = Annotated[int, Option(min=0, help="Decides everything random.")]
+Device = Annotated[str, Option(help="auto, cpu or cuda.")]
+ScanDevice = Annotated[str, Option(help="cpu or cuda.")]
+Precision = Annotated[str, Option(help="float32, or bfloat16, which is faster where the hardware has it.")]
+Patches = Annotated[
+    Path | None, Option(help="A folder of patches, or ImageNet-Patch's archive. Downloaded by default.")
+]
+OutFolder = Annotated[Path, Option(metavar="DIR", help="The folder to write. The same call again resumes in it.")]
+MaxMegapixels = Annotated[float, Option(min=0, help="Larger pictures are refused.")]
+CleanCount = Annotated[int, Option(min=2, help="How many photos stay clean.")]
+PatchedCount = Annotated[int, Option(min=2, help="How many other photos take each patch.")]
+Cache = Annotated[Path | None, Option(metavar="DIR", help="Where features are kept. In the output folder by default.")]
+Ray = Annotated[str | None, Option(metavar="ADDRESS", help="Share the work out on a Ray cluster; 'local' starts one.")]
+
+
+def as_command(function: Callable[..., None]) -> Callable[..., None]:
+    """Whatever goes wrong exits with 2, since 1 means that a patch was found."""
+
+    @functools.wraps(function)
+    def command(*arguments: Any, **options: Any) -> None:
+        from PIL import Image
+
+        Image.MAX_IMAGE_PIXELS = None  # The reader has its own limit, which the user can move.
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
+        try:
+            return function(*arguments, **options)
+        except typer.Exit:
+            raise
+        except BrokenPipeError:  # As with `| head`. Python would complain again on its last flush.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        except (UnpatchError, OSError) as error:
+            say(f"unpatch: {error}")
+        except Exception:
+            traceback.print_exc()
+        raise typer.Exit(FAILED)
+
+    return command
+
+
+def printable(text: object) -> str:
+    """Spells out control characters, so that a file's name cannot steer the terminal."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in str(text))
+
+
+def say(message: str) -> None:
+    """A line on standard error; standard output is for results."""
+    print(printable(message), file=sys.stderr)
+
+
+def print_records(records: Sequence[Mapping[str, object]]) -> None:
+    """An aligned table, under the first record's keys."""
+    cells = [[key.upper() for key in records[0]]]
+    cells += [[f"{v:.3f}" if isinstance(v, float) else printable(v) for v in record.values()] for record in records]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        print("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+@contextmanager
+def progress_display() -> Iterator[Progress]:
+    """A bar on a terminal, and a line every half minute in a log."""
+    if not sys.stderr.isatty():
+        due = time.monotonic() + 30
+
+        def log(stage: str, done: int, total: int | None) -> None:
+            nonlocal due
+            if time.monotonic() > due:
+                due = time.monotonic() + 30
+                say(f"{stage}: {done}" + (f" of {total}" if total else ""))
+
+        yield log
+        return
+    from rich import console, progress
+
+    columns = progress.TextColumn("{task.description}", markup=False), progress.BarColumn()
+    counts = progress.MofNCompleteColumn(), progress.TimeRemainingColumn()
+    screen = console.Console(stderr=True, soft_wrap=True)
+    with progress.Progress(
+        *columns, *counts, console=screen, transient=True, redirect_stdout=sys.stdout.isatty()
+    ) as bar:
+        tasks: dict[str, progress.TaskID] = {}
+
+        def show(stage: str, done: int, total: int | None) -> None:
+            if stage not in tasks:
+                tasks[stage] = bar.add_task(printable(stage), total=total)
+            bar.update(tasks[stage], completed=done, total=total, visible=done != total)
+
+        yield show
+
+
+@contextmanager
+def cluster_at(address: str | None) -> Iterator[Mapper | None]:
+    if address is None:
+        yield None
+        return
+    from unpatch.integrations.ray import ray_cluster
+
+    with ray_cluster(address) as cluster:
+        yield cluster

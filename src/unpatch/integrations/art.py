@@ -1,0 +1,57 @@
+"""unpatch as defences for the Adversarial Robustness Toolbox."""
+
+from typing import Any
+
+import numpy as np
+
+from unpatch.errors import needs_extra
+from unpatch.integrations.arrays import as_pictures, clean_values
+from unpatch.scanning import Scanner
+
+with needs_extra("art"):
+    from art.defences.detector.evasion import EvasionDetector
+    from art.defences.preprocessor import Preprocessor
+
+
+class PatchRemover(Preprocessor):
+    """Fills patches and reduces heavy noise. Gradients pass through unchanged, as ART's default has it."""
+
+    params = ["clip_values", "channels_first"]  # noqa: RUF012 (ART's convention)
+
+    def __init__(
+        self,
+        scanner: Scanner | None = None,
+        clip_values: tuple[float, float] = (0, 1),
+        channels_first: bool = True,
+        apply_fit: bool = False,
+        apply_predict: bool = True,
+    ) -> None:
+        super().__init__(is_fitted=True, apply_fit=apply_fit, apply_predict=apply_predict)
+        self.scanner, self.clip_values, self.channels_first = scanner or Scanner(), clip_values, channels_first
+
+    def __call__(self, x: np.ndarray, y: Any = None) -> tuple[np.ndarray, Any]:
+        cleaned, _ = clean_values(self.scanner, _channels_last(x, self.channels_first), *self.clip_values)
+        return np.ascontiguousarray(np.moveaxis(cleaned, -1, 1) if self.channels_first else cleaned), y
+
+
+class PatchDetector(EvasionDetector):
+    defence_params = ["clip_values", "channels_first"]  # noqa: RUF012
+
+    def __init__(
+        self, scanner: Scanner | None = None, clip_values: tuple[float, float] = (0, 1), channels_first: bool = True
+    ) -> None:
+        super().__init__()
+        self.scanner, self.clip_values, self.channels_first = scanner or Scanner(), clip_values, channels_first
+
+    def fit(self, x: np.ndarray, y: np.ndarray, batch_size: int = 128, nb_epochs: int = 20, **kwargs: Any) -> None:
+        raise NotImplementedError("The detector comes trained. `unpatch calibrate` and `unpatch train` make others.")
+
+    def detect(self, x: np.ndarray, batch_size: int = 128, **kwargs: Any) -> tuple[dict[str, Any], np.ndarray]:
+        """A report with each picture's score and finding, and which pictures are adversarial."""
+        findings = self.scanner.scan_batch(as_pictures(_channels_last(x, self.channels_first), *self.clip_values))
+        report = {"scores": np.array([finding.score for finding in findings]), "findings": findings}
+        return report, np.array([finding.patched for finding in findings])
+
+
+def _channels_last(x: np.ndarray, channels_first: bool) -> np.ndarray:
+    return np.moveaxis(x, 1, -1) if channels_first else x

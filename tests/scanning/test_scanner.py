@@ -1,0 +1,128 @@
+import json
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from samples import NAMES, PATCH, crop, patched, photo
+
+from unpatch import Scanner, UnpatchError
+from unpatch.media import resize
+from unpatch.metrics import iou
+from unpatch.threats import NOISES, Placement, add_noise, paste_all
+
+
+@pytest.fixture(scope="module", params=["default", "fast"])
+def either(request):
+    return Scanner(request.param, threads=1)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_clean_photo_has_no_regions_and_an_empty_mask(either, name):
+    finding = either.scan(photo(name))
+    assert (finding.patched, finding.regions, finding.mask.any()) == (False, (), False)
+    assert finding.mask.shape == photo(name).shape[:2]
+    assert 0 < finding.score <= either.threshold
+
+
+@pytest.mark.parametrize("noise", NOISES)
+def test_noise_neither_hides_nor_fakes_a_patch(either, noise):
+    image = patched(crop(1))
+    assert iou(either.scan(add_noise(image.picture, noise)).mask, image.mask) > 0.75
+    assert not either.scan(add_noise(crop(1), noise)).patched
+
+
+@pytest.mark.parametrize(
+    ("size", "box"),
+    [
+        ((64, 48), (4, 4, 36, 36)),
+        ((333, 257), (273, 197, 333, 257)),
+        ((1920, 1080), (0, 500, 90, 590)),
+        ((1920, 1080), (600, 200, 1200, 800)),
+        ((8000, 6000), (7400, 0, 8000, 600)),
+        ((6000, 300), (2010, 0, 2090, 80)),
+        ((300, 6000), (220, 5920, 300, 6000)),
+    ],
+)
+def test_patches_are_found_at_any_size_and_in_corners(either, size, box):
+    image = patched(resize(photo("cat"), *size), box)
+    finding = either.scan(image.picture)
+    assert iou(finding.mask, image.mask) > 0.65
+    assert np.abs(np.subtract(finding.regions[0].box, box)).max() < 0.25 * (box[2] - box[0])
+
+
+@given(width=st.integers(1, 300) | st.just(5000), height=st.integers(1, 300))
+def test_any_shape_scans_and_cleans(scanner, width, height):
+    picture = np.random.default_rng(width).integers(256, size=(height, width, 3), dtype=np.uint8)
+    finding = scanner.scan(picture)
+    assert finding.mask.shape == (height, width)
+    assert finding.patched == finding.mask.any() == (finding.score > scanner.threshold)
+    assert scanner.clean(picture, finding).shape == picture.shape
+
+
+def test_each_patch_gets_a_region_most_suspect_first(either):
+    boxes = [(20, 20, 90, 90), (480, 290, 570, 380)]
+    finding = either.scan(paste_all(photo(), [(PATCH, Placement.in_box(box)) for box in boxes]).picture)
+    assert np.abs(np.subtract(sorted(region.box for region in finding.regions), boxes)).max() < 12
+    assert finding.score == finding.regions[0].score >= finding.regions[1].score
+
+
+def test_batches_give_the_same_findings_as_single_pictures():
+    scanner, pictures = Scanner("fast"), [crop(0), patched(crop(1)).picture, photo(), patched().picture, crop(2)]
+    singly, scanner.batch_size = [scanner.scan(picture) for picture in pictures], 16
+    together = scanner.scan_batch(pictures)
+    assert [finding.score for finding in together] == pytest.approx([finding.score for finding in singly], abs=1e-4)
+    assert [finding.patched for finding in together] == [False, True, False, True, False]
+
+
+def test_the_false_alarm_rate_moves_the_threshold_and_survives_pickling(scanner):
+    loose = pickle.loads(pickle.dumps(Scanner(false_alarm_rate=0.9)))
+    assert loose.threshold < scanner.threshold
+    findings = loose.scan_batch(map(crop, range(12)))
+    assert any(finding.patched for finding in findings)
+    assert all(finding.patched == (finding.score > loose.threshold) for finding in findings)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [(None, "not an unpatch detector"), ({"format_version": 99}, "newer format"), ({"pyramid": 3}, "damaged metadata")],
+)
+def test_foreign_and_newer_model_files_are_refused(tmp_path, change, cause):
+    model = onnx.load(Scanner("fast").path)
+    fields = json.loads(model.metadata_props[0].value)
+    onnx.helper.set_model_props(model, {"unpatch": json.dumps(fields | change)} if change else {})
+    onnx.save(model, tmp_path / "model.onnx")
+    with pytest.raises(UnpatchError, match=cause):
+        Scanner(tmp_path / "model.onnx")
+
+
+def test_damaged_and_missing_model_files_are_refused(scanner, tmp_path):
+    with pytest.raises(UnpatchError, match="no such model"):
+        Scanner(tmp_path / "model.onnx")
+    (tmp_path / "model.onnx").write_bytes(scanner.path.read_bytes()[:5000])
+    with pytest.raises(UnpatchError, match="damaged"):
+        Scanner(tmp_path / "model.onnx")
+
+
+def test_cuda_is_a_clear_error_where_it_cannot_be_had(monkeypatch):
+    monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: ["CPUExecutionProvider"])
+    with pytest.raises(UnpatchError, match="onnxruntime-gpu"):
+        Scanner(device="cuda")
+
+
+def test_scanning_and_cleaning_load_no_extra(tmp_path):
+    code = (
+        "import sys, unpatch.cli.scan_run, unpatch.demo as d, pathlib;"
+        f"unpatch.Scanner().clean(d.write_demo_pictures(pathlib.Path({str(tmp_path)!r})) / 'coffee-patch-noise.png');"
+        "print({'torch', 'sklearn', 'scipy', 'av', 'ray', 'matplotlib'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_the_shipped_weights_stay_under_40_mb(scanner):
+    assert sum(path.stat().st_size for path in scanner.path.parent.iterdir()) < 40e6
