@@ -1,5 +1,6 @@
 """Find adversarial patches in pictures and remove them."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -7,6 +8,9 @@ from unpatch.errors import UnpatchError
 
 if TYPE_CHECKING:
     from unpatch.scanning import Finding, Region, Scanner, calibrate, evaluate
+
+# ONNX Runtime's official builds report to Microsoft unless this is set before they load. Scanning is offline.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 __all__ = ["Finding", "Region", "Scanner", "UnpatchError", "calibrate", "evaluate"]
 

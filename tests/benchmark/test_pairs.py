@@ -15,7 +15,7 @@ from unpatch.models.encoders import PRESETS, Encoder, load_encoder, load_nasnet,
 
 
 def one_layer(network, pixels):
-    return {"mean": network(pixels).abs().mean((2, 3))}
+    return {"mean": network(pixels).abs().amax((2, 3)) - 1.5}
 
 
 def assert_same_verdicts(pair, path, images):
@@ -23,7 +23,9 @@ def assert_same_verdicts(pair, path, images):
     expected = pair.classifier.predict(pair.cache.features(pair.encoder, pair.pooling, images)).astype(bool).tolist()
     assert [finding.patched for finding in findings] == (pair.score(images) > 0).tolist() == expected
     assert all(finding.mask.all() == finding.patched for finding in findings)
-    assert len(set(expected)) == 2
+    evidence, scores = [found for found, _ in Scanner(path).examine(images)], pair.score(images)
+    assert np.allclose(evidence, scores, atol=1e-3 * np.ptp(scores))
+    assert np.ptp(scores) > 0
 
 
 @pytest.mark.parametrize("classifier", CLASSIFIERS)

@@ -1,4 +1,5 @@
 import json
+import os
 import pickle
 import subprocess
 import sys
@@ -122,6 +123,12 @@ def test_scanning_and_cleaning_load_no_extra(tmp_path):
         "print({'torch', 'sklearn', 'scipy', 'av', 'ray', 'matplotlib'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_onnx_runtimes_telemetry_is_switched_off_before_it_loads():
+    code = "import os, sys, unpatch; print(os.environ['ORT_DISABLE_TELEMETRY'], 'onnxruntime' in sys.modules)"
+    environment = {name: value for name, value in os.environ.items() if name != "ORT_DISABLE_TELEMETRY"}
+    assert subprocess.check_output([sys.executable, "-c", code], text=True, env=environment).split() == ["1", "False"]
 
 
 def test_the_shipped_weights_stay_under_40_mb(scanner):

@@ -48,9 +48,9 @@ class ScanRun:
             with shell.progress_display() as progress:
                 for done, _ in enumerate(self._follow(records, Listing(style)), 1):
                     progress("Scanning", done, None)
-        except KeyboardInterrupt:  # The way to stop a live stream, so what was found is kept.
+        except (KeyboardInterrupt, UnpatchError) as stop:  # The end of a live stream, or a lost cluster.
             self.tally.failed += 1
-            self.report.add(Scanned("The rest", error="the scan was interrupted"))
+            self.report.add(Scanned("The rest", error=str(stop) or "the scan was interrupted"))
             self._finish()
             raise
         self._finish()

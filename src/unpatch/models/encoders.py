@@ -18,7 +18,7 @@ AUGREG_VIT = "vit_base_patch16_224.augreg2_in21k_ft_in1k"
 NASNET = "nasnet_4a1056"
 # The paper names neither checkpoints nor layers. docs/paper.md has the comparison that chose these.
 PRESETS = {
-    "vgg16": "vgg16.tv_in1k:flat",
+    "vgg16": "vgg16.tv_in1k:fc7",
     "vit": f"{GOOGLE_VIT}:max",
     "xception": "legacy_xception.tf_in1k:mean",
     "nasnet-mobile": f"{NASNET}:mean",

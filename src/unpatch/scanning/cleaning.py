@@ -5,23 +5,25 @@ from itertools import product
 import cv2
 import numpy as np
 
-from unpatch.media import Picture, resize
+from unpatch.media import Picture
 from unpatch.scanning.detector_file import WEIGHTS
-from unpatch.scanning.findings import Finding
+from unpatch.scanning.findings import Finding, Region
 from unpatch.scanning.localising import Network
 
 DENOISER = WEIGHTS / "denoiser.onnx"
 # Standard deviations, in grey levels, above which noise counts as heavy. Chosen on the training photos.
-COLOUR_NOISE, GREY_NOISE = 7.0, 11.0
+COLOUR_NOISE, GREY_NOISE = 5.0, 11.0
 _BLOCK = 16
 _TILE, _OVERLAP = 512, 32
-_FILL_SIDE = 48  # Fills are smooth, so they are worked out at no more than this size.
+_SQUARISH = 0.82  # of the rectangle around it; a disc covers 0.79
+_GROWTH = 0.05  # of its shorter side
+_FILL_SIDE = 64  # Fills are smooth, so they are worked out at no more than this size.
 
 
 def clean_picture(picture: Picture, finding: Finding, denoiser: Network) -> Picture:
     cleaned = denoise(picture, denoiser) if is_noisy(picture, finding) else picture.copy()
     for region in finding.regions:
-        _fill(cleaned, finding.mask, region.box)
+        _fill(cleaned, region)
     return cleaned
 
 
@@ -72,17 +74,32 @@ def denoise(picture: Picture, denoiser: Network) -> Picture:
     return result
 
 
-def _fill(picture: Picture, mask: np.ndarray, box: tuple[int, int, int, int]) -> None:
-    """Inpaints in place, a little past the mask, whose corners are rounded."""
-    left, top, right, bottom = box
-    side = max(right - left, bottom - top)
-    grow, margin = max(1, round(0.04 * side)), 4 + side // 4
+def _hole(region: Region, area: tuple[slice, slice], shape: tuple[int, ...]) -> np.ndarray:
+    """The pixels to fill, as uint8: a little more than the mask, which rounds off a square patch's corners."""
+    left, top, right, bottom = region.box
+    hole = np.zeros(shape[:2], np.uint8)
+    hole[top - area[0].start :, left - area[1].start :][: bottom - top, : right - left] = (
+        1 if region.shape is None else region.shape
+    )
+    outline = np.vstack(cv2.findContours(hole, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0])
+    rectangle = cv2.minAreaRect(outline)
+    if np.count_nonzero(hole) > _SQUARISH * np.prod(np.add(rectangle[1], 1)):
+        cv2.fillConvexPoly(hole, cv2.boxPoints(rectangle).round().astype(np.int32), 1)
+    grow = max(1, round(_GROWTH * min(right - left, bottom - top)))
+    return cv2.dilate(hole, np.ones((2 * grow + 1,) * 2, np.uint8))
+
+
+def _fill(picture: Picture, region: Region) -> None:
+    """Fills in place with a smooth blend of the surroundings: sharper inpainting invents edges that mislead models."""
+    left, top, right, bottom = region.box
+    margin = 4 + max(right - left, bottom - top) // 4
     area = np.s_[max(0, top - margin) : bottom + margin, max(0, left - margin) : right + margin]
-    hole = cv2.dilate(mask[area].astype(np.uint8) * 255, np.ones((2 * grow + 1,) * 2, np.uint8))
-    small = [max(1, round(length * min(1, _FILL_SIDE / side))) for length in hole.shape[::-1]]
-    small_hole = (cv2.resize(hole, small, interpolation=cv2.INTER_AREA) > 0).view(np.uint8)
-    if small_hole.all():  # No surroundings to fill from.
-        picture[area][hole > 0] = 128
-        return
-    filled = cv2.inpaint(resize(np.ascontiguousarray(picture[area]), *small), small_hole, 3, cv2.INPAINT_TELEA)
-    np.copyto(picture[area], cv2.resize(filled, hole.shape[::-1]), where=hole[..., None] > 0)
+    pixels, hole = picture[area], _hole(region, area, picture[area].shape)
+    known = cv2.merge([*cv2.split(pixels), np.full_like(hole, 255)]) * (1 - hole[..., None])
+    size = [max(1, round(length * min(1, _FILL_SIDE / max(hole.shape)))) for length in hole.shape[::-1]]
+    known = cv2.resize(known, size, interpolation=cv2.INTER_AREA).astype(np.float32)
+    # Each width of blur outweighs the next wider one wherever it reaches known pixels. Grey is the last resort.
+    blend = sum(cv2.GaussianBlur(known, (0, 0), width) / width**2 for width in (1, 2, 4, 8, 16))
+    blend += np.array([128, 128, 128, 255], np.float32) * 1e-9
+    filled = (255 * blend[..., :3] / blend[..., 3:]).round().clip(0, 255).astype(np.uint8)
+    np.copyto(pixels, cv2.resize(filled, hole.shape[::-1]), where=hole[..., None] > 0)

@@ -12,11 +12,12 @@ from unpatch.errors import UnpatchError
 from unpatch.media import MAX_PIXELS, Picture, PictureSource, read_frames, read_picture, resize
 from unpatch.metrics import conformal_threshold
 from unpatch.parallel import batched, usable_cores
+from unpatch.scanning.candidates import SuspicionMap
 from unpatch.scanning.cleaning import DENOISER, clean_picture
 from unpatch.scanning.detector_file import ModelSource, detector_path, open_session, read_info, run_session
 from unpatch.scanning.findings import Finding, Region, score_of
-from unpatch.scanning.localising import SuspicionMap, suspicion_maps
-from unpatch.scanning.second_look import weigh
+from unpatch.scanning.localising import suspicion_maps
+from unpatch.scanning.second_look import reconsider
 
 
 class Scanner:
@@ -108,16 +109,13 @@ class Scanner:
         threshold, look = self.info.threshold, self.info.second_look
         allowance = self.info.size_slope * suspicion.log_area
         rejection = look.weight * look.limit if look else 0  # What a place loses that is not worth a look.
-        candidates = suspicion.candidates(allowance + min(threshold + rejection, look.doubt if look else np.inf))
+        proposed = suspicion.candidates(allowance + min(threshold + rejection, look.doubt if look else np.inf))
+        candidates = [replace(candidate, evidence=candidate.evidence - allowance) for candidate in proposed]
         if look:
-            weighed = weigh(picture, suspicion, candidates, allowance, look, partial(self._run, verify=True))
-        else:
-            weighed = [candidate.evidence - allowance for candidate in candidates]
-        ranked = sorted(zip(weighed, candidates, strict=True), key=lambda pair: -pair[0])
-        regions = [
-            suspicion.region(candidate, score_of(evidence)) for evidence, candidate in ranked if evidence > threshold
-        ]
-        return max(weighed, default=float(suspicion.evidence.max()) - allowance - rejection), regions
+            weighed = reconsider(picture, candidates, look, threshold, partial(self._run, verify=True))
+            candidates = sorted(weighed, key=lambda candidate: -candidate.evidence)
+        evidence = candidates[0].evidence if candidates else float(suspicion.evidence.max()) - allowance - rejection
+        return evidence, [each.region(score_of(each.evidence)) for each in candidates if each.evidence > threshold]
 
     def _run(self, pictures: np.ndarray, verify: bool = False) -> np.ndarray:
         return run_session(self._session, pictures, **({"verify": np.array(verify)} if self.info.second_look else {}))

@@ -13,6 +13,7 @@ from torch.nn import functional
 from unpatch.media import Picture, claim_folder, list_pictures, replacing
 from unpatch.media.discovery import Sources
 from unpatch.media.writing import write_bytes
+from unpatch.models.backbones import Normalise, load_timm
 from unpatch.models.compute import fast_precision, pick_device, prepare_for_training, to_tensor
 from unpatch.models.export import export_onnx
 from unpatch.progress import Progress, silent
@@ -23,6 +24,8 @@ from unpatch.training.fitting import learning_rate
 from unpatch.training.photos import load_photos, random_crop
 
 BATCH, CROP, PEAK_RATE = 16, 64, 1.5e-3
+JUDGE = "resnet18.tv_in1k"
+FEATURE_SHARE, FEATURE_WEIGHT = 0.2, 1.0  # A fifth as many steps again add the judge's loss.
 SAVE_EVERY = 500
 
 
@@ -45,6 +48,32 @@ class Denoiser(nn.Module):
         fine = self.down1((pixels - 0.5) * 4)
         middle = self.down2(fine)
         return pixels + self.up1(fine + self.up2(middle + self.bottom(middle))).float() / 4
+
+
+def _distance(one: Tensor, other: Tensor) -> Tensor:
+    """The root of each picture's own error, so that the heaviest noise does not drown out the rest."""
+    return (functional.mse_loss(one, other, reduction="none").mean((1, 2, 3)) + 1e-5).sqrt().mean()
+
+
+class _Judge(nn.Module):
+    """How differently a classifier sees two pictures. Pixel error alone smooths away the textures that models need."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        net = load_timm(JUDGE)
+        self.stem = nn.Sequential(Normalise.like(net), net.conv1, net.bn1, net.act1, net.maxpool, net.layer1)
+        self.stages = nn.ModuleList([net.layer2, net.layer3])
+        self.requires_grad_(False)
+
+    def forward(self, restored: Tensor, originals: Tensor) -> Tensor:
+        distances = []
+        with fast_precision(restored.device):
+            seen, wanted = self.stem(restored.contiguous(memory_format=torch.channels_last)), self.stem(originals)
+            for stage in self.stages:
+                seen, wanted = stage(seen), stage(wanted)
+                spread = wanted.float().std()
+                distances.append(_distance(seen.float() / spread, wanted.float() / spread))
+        return torch.stack(distances).mean()
 
 
 class _ToPictures(nn.Module):
@@ -71,22 +100,23 @@ def train_denoiser(
         start, weights, moments = torch.load(checkpoint, "cpu", weights_only=True)
         network.load_state_dict(weights)
         adam.load_state_dict(moments)
-    for step in range(start, steps):
+    judge, total = _Judge().to(where), steps + round(steps * FEATURE_SHARE)
+    for step in range(start, total):
         rng = rng_for(seed, "denoiser", step)
         noisy, clean = zip(*(_pair(loaded.training, rng) for _ in range(BATCH)), strict=True)
-        adam.param_groups[0]["lr"] = learning_rate(PEAK_RATE, step, steps)
+        stage = (PEAK_RATE, step, steps) if step < steps else (PEAK_RATE / 2, step - steps, total - steps)
+        adam.param_groups[0]["lr"] = learning_rate(*stage)
         with fast_precision(where):
             restored = network(to_tensor(noisy, where))
-        # The root of each picture's own error, so that the heaviest noise does not drown out the rest.
-        errors = functional.mse_loss(restored, to_tensor(clean, where), reduction="none").mean((1, 2, 3))
+        loss = _distance(restored, originals := to_tensor(clean, where))
         adam.zero_grad()
-        (errors + 1e-5).sqrt().mean().backward()
+        (loss if step < steps else loss + FEATURE_WEIGHT * judge(restored, originals)).backward()
         nn.utils.clip_grad_norm_(network.parameters(), 0.2)
         adam.step()
-        if (step + 1) % SAVE_EVERY == 0 or step + 1 == steps:
+        if (step + 1) % SAVE_EVERY == 0 or step + 1 == total:
             with replacing(checkpoint) as partial:
                 torch.save((step + 1, network.state_dict(), adam.state_dict()), partial)
-        progress("Training the denoiser", step + 1, steps)
+        progress("Training the denoiser", step + 1, total)
     write_bytes(Path(out), export_onnx(nn.Sequential(network, _ToPictures()), "denoised").SerializeToString())
 
 

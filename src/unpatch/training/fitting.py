@@ -17,15 +17,16 @@ from unpatch.metrics import recall_at
 from unpatch.models.compute import fast_precision, prepare_for_training, to_tensor
 from unpatch.parallel import usable_cores
 from unpatch.progress import Progress
+from unpatch.scanning.candidates import STRIDE
 from unpatch.threats import Pasted, rng_for
 from unpatch.training.bank import STYLES, VICTIMS, make_batch
-from unpatch.training.localiser import STRIDE, Localiser, pooled
+from unpatch.training.localiser import Localiser, pooled
 from unpatch.training.scenes import Materials, Spot, make_scene
 
 BATCH, CROP = 32, 128
 ROUND = 1000  # steps
 SAVE_EVERY = 100
-PEAK_RATE = 1.5e-3
+PEAK_RATE = 1.2e-3
 EVASIVE_BATCHES = 2  # a round
 
 

@@ -6,7 +6,6 @@ from torch.nn import functional
 from unpatch.models.backbones import Normalise, load_timm
 
 BACKBONE = "mobilenetv4_conv_small.e2400_r224_in1k"
-STRIDE = 8
 
 
 class Localiser(nn.Module):

@@ -104,8 +104,8 @@ def train(
     examples, held_out = (
         windows.collect_windows(materials, fast, tokens, count, recipe.seed, work / name, progress)
         for name, materials, count in (
-            ("training windows", replace(training, hard_spots=fitted.hard_spots), recipe.windows),
-            ("validation windows", validation, max(16, recipe.windows // 8)),
+            ("training windows", replace(training, hard_spots=fitted.hard_spots, harmless_share=0.5), recipe.windows),
+            ("validation windows", replace(validation, harmless_share=0.5), max(16, recipe.windows // 8)),
         )
     )
     head = verifier.fit_head(examples, recipe.seed, where, progress)

@@ -35,18 +35,20 @@ class Materials:
     lookalikes: Sequence[np.ndarray]
     own_patches: Sequence[np.ndarray] = ()
     hard_spots: Sequence[Spot] = ()
+    harmless_share: float = 0.15
+    """Of the scenes without a patch, how many get harmless stickers. Patched ones get them half as often."""
 
 
 def make_scene(materials: Materials, side: int, patched: bool, rng: np.random.Generator) -> Pasted:
     # Large pictures are scanned shrunk, which softens their noise and their JPEG blocks.
     zoom = rng.uniform(1.1, 2.1) if rng.random() < 0.15 else 1
-    frame, printed = round(side * zoom), rng.random() < 0.3
+    frame, printed = round(side * zoom), rng.random() < 0.25
     picture, mask = _background(materials, frame, zoom, rng), np.zeros((frame, frame), bool)
     noise = (str(rng.choice(NOISES)), int(rng.choice([1, 2, 3, 4, 5], p=[0.17, 0.33, 0.15, 0.13, 0.22])))
     when = rng.choice(["never", "before", "after"], p=[0.85, 0, 0.15] if printed else [0.52, 0.12, 0.36])
     if when == "before":
         picture = add_noise(picture, *noise, rng)
-    harmless = int(rng.choice(3, p=[0.75, 0.22, 0.03] if patched else [0.4, 0.45, 0.15]))
+    harmless = (rng.random() < materials.harmless_share / (1 + patched)) * int(rng.choice([1, 2], p=[0.8, 0.2]))
     # Heavy noise and a camera's blur erase the smallest patches, which would then only teach guessing.
     smallest = PATCH_SIDES[0] + (4 * noise[1] - 4 if when == "after" else 0) + 12 * printed
     for is_patch in [False] * harmless + [True] * (patched + (patched and rng.random() < 0.08)):
@@ -63,6 +65,8 @@ def make_scene(materials: Materials, side: int, patched: bool, rng: np.random.Ge
         picture = cv2.GaussianBlur(picture, (0, 0), rng.uniform(0.4, 1))
     if when == "after":
         picture = add_noise(picture, *noise, rng)
+    if rng.random() < 0.1:  # A monochrome camera, or a picture saved as grey.
+        picture = cv2.cvtColor(cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
     if not printed and rng.random() < 0.3:
         picture = jpeg(picture, int(rng.integers(40, 96)))
     return Pasted(resize(picture, side, side), resize(mask.astype(np.uint8) * 255, side, side) > 127)
@@ -86,7 +90,7 @@ def _background(materials: Materials, frame: int, zoom: float, rng: np.random.Ge
 def _patch(materials: Materials, side: float, rng: np.random.Generator) -> np.ndarray:
     if materials.own_patches and rng.random() < 0.3:
         return vary_patch(materials.own_patches, side, rng)
-    if rng.random() < 0.16:
+    if rng.random() < 0.1:
         return vary_patch([unoptimised_patch(materials.photos, rng)], side, rng)
     return vary_patch(materials.patches, side, rng)
 

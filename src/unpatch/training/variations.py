@@ -23,8 +23,11 @@ def vary_patch(patches: Sequence[np.ndarray], side: float, rng: np.random.Genera
         patch = cv2.GaussianBlur(patch, (0, 0), rng.uniform(0.4, 0.9))
     if rng.random() < 0.2:
         patch = _tinted(patch, rng)
-    if rng.random() < (0.8 if patch.std() < 40 else 0.2):  # Long runs of an attack push most values to black or white.
-        gain = rng.uniform(1, 2.2)
+    elif rng.random() < 0.2:  # Rainbow colours are the easiest cue, and not every attack has them.
+        colour = rng.uniform(0.15, 0.6)
+        patch = cv2.transform(patch, colour * np.eye(3) + (1 - colour) * rng.dirichlet((2, 2, 2)))
+    if rng.random() < (0.8 if patch.std() < 50 else 0.3):  # Long runs of an attack push most values to black or white.
+        gain = rng.uniform(1.1, 2.4)
         patch = cv2.addWeighted(patch, gain, patch, 0, 128 * (1 - gain) + rng.normal(0, 20))
     if rng.random() < 0.08:  # Attacks on detectors change a flat sheet only where it pays.
         weight = cv2.resize(rng.random((4, 4), np.float32), patch.shape[1::-1], interpolation=cv2.INTER_CUBIC)

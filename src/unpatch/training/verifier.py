@@ -73,7 +73,8 @@ def choose_second_look(head: Head, validation: Sequence[np.ndarray], clean_evide
         localiser, verifier = LogisticRegression().fit(both, patched).coef_[0]
         weight = float(np.clip(verifier / max(localiser, 1e-3), 0.25, 4))
     doubt = float(np.quantile(clean_evidence, 1 - LOOK_SHARE))
-    sure = float(max(*evidence[~cover.any(axis=1)], *clean_evidence)) + 1
+    # So high that it lets through few look-alikes and only a small part of the false alarms allowed.
+    sure = float(max(np.quantile(evidence[~cover.any(axis=1)], 0.99), np.quantile(clean_evidence, 0.999)))
     return SecondLook(SIDE, round(doubt, 3), round(sure, 3), round(weight, 3), LIMIT)
 
 

@@ -22,7 +22,7 @@ from unpatch.parallel import ordered_map
 from unpatch.progress import Progress
 from unpatch.scanning.detector_file import Pyramid, open_session, run_session
 from unpatch.scanning.localising import Network, suspicion_maps
-from unpatch.scanning.second_look import window
+from unpatch.scanning.second_look import CLOSE, WIDE, view, window
 from unpatch.threats import rng_for
 from unpatch.training.scenes import Materials, make_scene
 
@@ -70,7 +70,7 @@ def collect_windows(
         if not (path := folder / f"{index:04}.npy").exists():
             rng = rng_for(seed, "windows", folder.name, index)
             windows = [_window(materials, propose, number % 2 == 0, rng) for number in range(min(SHARD, count))]
-            write_array(path, np.array([(encode(view[None])[0], *rest) for view, *rest in windows], _RECORD))
+            write_array(path, np.array([(encode(pixels[None])[0], *rest) for pixels, *rest in windows], _RECORD))
         return np.load(path, mmap_mode="r")
 
     shards, total = [], -(-count // SHARD)
@@ -88,6 +88,6 @@ def _window(
     maps = suspicion_maps([scene.picture for scene in scenes], Pyramid(), localiser)
     scene, suspicion = max(zip(scenes, maps, strict=True), key=lambda pair: pair[1].evidence.max())
     candidate = suspicion.candidates(float(suspicion.evidence.max()) - 1e-3)[0]
-    bounds = suspicion.bounds(candidate)
-    cover = resize(window(scene.mask.astype(np.uint8) * 255, bounds, SIDE), GRID, GRID) / 255
-    return window(scene.picture, bounds, SIDE), cover.ravel(), candidate.evidence
+    box = window(candidate.bounds, CLOSE if rng.random() < 0.75 else WIDE)
+    cover = resize(view(scene.mask.astype(np.uint8) * 255, box, SIDE), GRID, GRID) / 255
+    return view(scene.picture, box, SIDE), cover.ravel(), candidate.evidence
