@@ -94,7 +94,7 @@ def as_wide_as_vgg16(network, pixels):
 
 
 def run_at_full_size(data, scratch):
-    """48,400 images through the real cache and the hungriest classifiers. Real VGG16 would take hours, so it only loads."""
+    """48,400 images through the real cache and the hungriest classifiers. Real VGG16 would take hours."""
     for number, path in enumerate(list_pictures(data / "backgrounds")[:2010]):
         for mirrored in (1, -1):
             write_png(

@@ -82,7 +82,7 @@ class SuspicionMap:
                     own = labels[area] == label
                     if not taken[area][own].any():  # Otherwise it is only the shoulder of a stronger one.
                         origin = (area[1].start * self.cell[0], area[0].start * self.cell[1])
-                        cells, peak = solid(self.logits[area] - level, own), float(self.evidence[area][own].max())
+                        cells, peak = _solid(self.logits[area] - level, own), float(self.evidence[area][own].max())
                         found.append(Candidate(peak, cells, origin, self.cell, self.size))
                     taken[area] |= own
                 waiting &= ~taken
@@ -90,8 +90,8 @@ class SuspicionMap:
         return sorted(found, key=lambda candidate: -candidate.evidence)
 
 
-def solid(logits: np.ndarray, own: np.ndarray) -> np.ndarray:
-    """Logits that are positive on a group of cells and on its holes, where a patch has a plain middle, and nowhere else."""
+def _solid(logits: np.ndarray, own: np.ndarray) -> np.ndarray:
+    """Logits that are positive only on a group of cells and on its holes, where a patch has a plain middle."""
     outlines, _ = cv2.findContours(own.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
     filled = cv2.drawContours(np.zeros(own.shape, np.uint8), outlines, -1, 1, cv2.FILLED) > 0
     return np.where(own, logits.clip(0.01), np.where(filled, 4, -np.abs(logits)))

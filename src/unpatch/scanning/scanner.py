@@ -112,7 +112,7 @@ class Scanner:
         proposed = suspicion.candidates(allowance + min(threshold + rejection, look.doubt if look else np.inf))
         candidates = [replace(candidate, evidence=candidate.evidence - allowance) for candidate in proposed]
         if look:
-            weighed = reconsider(picture, candidates, look, threshold, partial(self._run, verify=True))
+            weighed = reconsider(picture, candidates, look, partial(self._run, verify=True))
             candidates = sorted(weighed, key=lambda candidate: -candidate.evidence)
         evidence = candidates[0].evidence if candidates else float(suspicion.evidence.max()) - allowance - rejection
         return evidence, [each.region(score_of(each.evidence)) for each in candidates if each.evidence > threshold]

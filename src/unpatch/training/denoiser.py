@@ -68,7 +68,10 @@ class _Judge(nn.Module):
     def forward(self, restored: Tensor, originals: Tensor) -> Tensor:
         distances = []
         with fast_precision(restored.device):
-            seen, wanted = self.stem(restored.contiguous(memory_format=torch.channels_last)), self.stem(originals)
+            seen, wanted = (
+                self.stem(restored.contiguous(memory_format=torch.channels_last)),
+                self.stem(originals.contiguous(memory_format=torch.channels_last)),
+            )
             for stage in self.stages:
                 seen, wanted = stage(seen), stage(wanted)
                 spread = wanted.float().std()
@@ -109,8 +112,12 @@ def train_denoiser(
         with fast_precision(where):
             restored = network(to_tensor(noisy, where))
         loss = _distance(restored, originals := to_tensor(clean, where))
+        if step >= steps:
+            # Shifted at random, or the denoiser would draw a grid that lines up with the judge's strides.
+            top, left = rng.integers(4, size=2).tolist()
+            loss = loss + FEATURE_WEIGHT * judge(restored[..., top:, left:], originals[..., top:, left:])
         adam.zero_grad()
-        (loss if step < steps else loss + FEATURE_WEIGHT * judge(restored, originals)).backward()
+        loss.backward()
         nn.utils.clip_grad_norm_(network.parameters(), 0.2)
         adam.step()
         if (step + 1) % SAVE_EVERY == 0 or step + 1 == total:

@@ -10,13 +10,14 @@ import onnx
 import torch
 
 from unpatch.errors import UnpatchError
-from unpatch.media import Picture, resize, resize_short_side
+from unpatch.media import Picture, resize_short_side
 from unpatch.parallel import ordered_map
 from unpatch.scanning import Scanner
 from unpatch.scanning.calibration import calibrated
 from unpatch.scanning.detector_file import DetectorInfo, ModelSource, write_detector
-from unpatch.threats import NOISES, add_noise, paper_crop, rng_for
+from unpatch.threats import paper_crop, rng_for
 from unpatch.training.localiser import Localiser
+from unpatch.training.photos import MAX_SHORT_SIDE
 
 FALSE_ALARM_RATE = 0.005
 
@@ -37,12 +38,14 @@ def load_localiser(model: ModelSource | None = None) -> Localiser:
 
 def set_threshold(graph: bytes, info: DetectorInfo, photos: Sequence[Picture], seed: int) -> DetectorInfo:
     """Measures the allowance for size and then the threshold, on validation photos and through the real scanner."""
-    crops = _evidence(graph, info, _crops(photos, seed))
+    crops, rng = _evidence(graph, info, map(paper_crop, photos)), rng_for(seed, "calibration")
     if not info.second_look:  # The allowance is in the localiser's units, so a second stage keeps it.
         # The highest of many exponential-tailed scores grows by the tail's scale for each e-fold more of them.
         tail = np.sort(crops)[-max(2, len(crops) // 20) :]
         info = replace(info, size_slope=round(float((tail[1:] - tail[0]).mean()), 3))
-    evidence = crops + _evidence(graph, info, _larger_views(photos, seed))
+    # Each photo counts twice: as a 224 px crop, and whole, at a size between its own and the finest scale.
+    wholes = (resize_short_side(photo, rng.uniform(min(photo.shape[:2]), MAX_SHORT_SIDE)) for photo in photos)
+    evidence = crops + _evidence(graph, info, wholes)
     # Few photos cannot vouch for the usual rate. The detector then carries the lowest that they can.
     return calibrated(info, evidence, max(FALSE_ALARM_RATE, 1 / (len(evidence) + 1)))
 
@@ -52,18 +55,3 @@ def _evidence(graph: bytes, info: DetectorInfo, pictures: Iterator[Picture]) -> 
         write_detector(graph, info, path := Path(folder) / "draft.onnx")
         scanner = Scanner(path, threads=1)
         return list(ordered_map(lambda picture: next(scanner.examine([picture]))[0], pictures))
-
-
-def _crops(photos: Sequence[Picture], seed: int) -> Iterator[Picture]:
-    for index, crop in enumerate(map(paper_crop, photos)):
-        yield crop
-        yield add_noise(crop, NOISES[index % 3], 1 + index % 5, rng_for(seed, "calibration", index))
-
-
-def _larger_views(photos: Sequence[Picture], seed: int) -> Iterator[Picture]:
-    """Each photo whole, at a size between its own and the finest scale, and all of them in frames of six."""
-    rng = rng_for(seed, "calibration")
-    yield from (resize_short_side(photo, rng.uniform(min(photo.shape[:2]), 512)) for photo in photos)
-    for start in range(0, len(photos) - 5, 6):
-        tiles = [resize(photo, 304, 256) for photo in photos[start : start + 6]]
-        yield np.vstack([np.hstack(tiles[:3]), np.hstack(tiles[3:])])

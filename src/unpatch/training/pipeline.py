@@ -36,7 +36,7 @@ class Recipe:
     bank: int = 3600
     """Patches to optimise."""
     steps: int = 12_000
-    windows: int = 24_000
+    windows: int = 30_000
     """Examples for the verifier. With 0 there is none."""
     seed: int = 0
 
@@ -80,7 +80,9 @@ def train(
         for file, digest, split in sorted(loaded.listing)
     )
     write_table(work / "photos.csv", listing)
-    tokens = windows.token_graph(work / "tokens.onnx") if recipe.windows else None  # First, in case it cannot be had.
+    features = (
+        windows.feature_graph(work / "features.onnx") if recipe.windows else None
+    )  # First, in case it cannot be had.
 
     bank = make_bank(loaded.training, recipe.bank, recipe.seed, work / "bank", where, progress)
     training = gather(loaded.training, bank.training, own, recipe.seed, "training")
@@ -98,18 +100,18 @@ def train(
     graph = localiser.SerializeToString()
     info = set_threshold(graph, DetectorInfo(np.inf, Pyramid(), provenance=provenance), loaded.validation, recipe.seed)
     write_detector(graph, info, fast)
-    if tokens is None:
+    if features is None:
         return [fast]
 
     examples, held_out = (
-        windows.collect_windows(materials, fast, tokens, count, recipe.seed, work / name, progress)
+        windows.collect_windows(materials, fast, features, count, recipe.seed, work / name, progress)
         for name, materials, count in (
-            ("training windows", replace(training, hard_spots=fitted.hard_spots, harmless_share=0.5), recipe.windows),
-            ("validation windows", replace(validation, harmless_share=0.5), max(16, recipe.windows // 8)),
+            ("training windows", replace(training, hard_spots=fitted.hard_spots, true_colours=True), recipe.windows),
+            ("validation windows", replace(validation, true_colours=True), max(16, recipe.windows // 8)),
         )
     )
-    head = verifier.fit_head(examples, recipe.seed, where, progress)
+    head = verifier.fit_head(examples, recipe.seed)
     info = replace(info, second_look=verifier.choose_second_look(head, held_out, info.calibration))
-    graph = verifier.join_stages(localiser, tokens, head).SerializeToString()
+    graph = verifier.join_stages(localiser, features, head).SerializeToString()
     write_detector(graph, set_threshold(graph, info, loaded.validation, recipe.seed), path)
     return [path, fast]

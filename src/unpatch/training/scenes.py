@@ -13,8 +13,9 @@ from unpatch.media import Picture, resize
 from unpatch.threats import NOISES, Pasted, Placement, add_noise, paste, photograph, print_patch
 from unpatch.threats.printing import jpeg
 from unpatch.training.photos import crop_around, log_uniform, pick, random_crop
-from unpatch.training.variations import cut_out, recolour, unoptimised_patch, vary_patch
+from unpatch.training.variations import cut_out, miscoloured, recolour, unoptimised_patch, vary_patch
 
+HARMLESS_SHARE = 0.15  # of the scenes without a patch, that get harmless stickers; half as many of the others do
 PATCH_SIDES = (24, 170)  # What one scale must cover, in pixels.
 
 
@@ -35,8 +36,12 @@ class Materials:
     lookalikes: Sequence[np.ndarray]
     own_patches: Sequence[np.ndarray] = ()
     hard_spots: Sequence[Spot] = ()
-    harmless_share: float = 0.15
-    """Of the scenes without a patch, how many get harmless stickers. Patched ones get them half as often."""
+    true_colours: bool = False
+    """Leaves harmless things in their own colours, and counts stickers in impossible ones as patches.
+
+    The localiser needs recoloured photos, or it learns colour alone. The verifier knows what objects look like: shown
+    an oddly coloured one as harmless, it would pass the many real patches that look just so.
+    """
 
 
 def make_scene(materials: Materials, side: int, patched: bool, rng: np.random.Generator) -> Pasted:
@@ -48,7 +53,7 @@ def make_scene(materials: Materials, side: int, patched: bool, rng: np.random.Ge
     when = rng.choice(["never", "before", "after"], p=[0.85, 0, 0.15] if printed else [0.52, 0.12, 0.36])
     if when == "before":
         picture = add_noise(picture, *noise, rng)
-    harmless = (rng.random() < materials.harmless_share / (1 + patched)) * int(rng.choice([1, 2], p=[0.8, 0.2]))
+    harmless = (rng.random() < HARMLESS_SHARE / (1 + patched)) * int(rng.choice([1, 2], p=[0.8, 0.2]))
     # Heavy noise and a camera's blur erase the smallest patches, which would then only teach guessing.
     smallest = PATCH_SIDES[0] + (4 * noise[1] - 4 if when == "after" else 0) + 12 * printed
     for is_patch in [False] * harmless + [True] * (patched + (patched and rng.random() < 0.08)):
@@ -84,21 +89,24 @@ def _background(materials: Materials, frame: int, zoom: float, rng: np.random.Ge
     if rng.random() < 0.15:  # Sharpened and high-resolution photos have more fine detail than ours.
         amount = rng.uniform(0.3, 1.5)
         picture = cv2.addWeighted(picture, 1 + amount, cv2.GaussianBlur(picture, (0, 0), 1), -amount, 0)
-    return recolour(picture, rng, hue_chance=0.3) if rng.random() < 0.6 else picture
+    return recolour(picture, rng, hue_chance=0.3) if rng.random() < 0.6 and not materials.true_colours else picture
 
 
 def _patch(materials: Materials, side: float, rng: np.random.Generator) -> np.ndarray:
     if materials.own_patches and rng.random() < 0.3:
         return vary_patch(materials.own_patches, side, rng)
-    if rng.random() < 0.1:
+    if materials.true_colours and rng.random() < 0.1:
+        return miscoloured(random_crop(materials.photos, int(rng.integers(48, 100)), rng, (0.2, 0.8)), rng)
+    if rng.random() < (0.25 if materials.true_colours else 0.1):
         return vary_patch([unoptimised_patch(materials.photos, rng)], side, rng)
     return vary_patch(materials.patches, side, rng)
 
 
 def _harmless(materials: Materials, rng: np.random.Generator) -> np.ndarray:
-    if rng.random() < 0.5:
+    if rng.random() < (0.25 if materials.true_colours else 0.5):
         side = int(rng.integers(48, 128))
-        return recolour(random_crop(materials.photos, side, rng, (side / 300, 1)), rng, hue_chance=0.25)
+        crop = random_crop(materials.photos, side, rng, (side / 300, 1))
+        return crop if materials.true_colours else recolour(crop, rng, hue_chance=0.25)
     lookalike = pick(materials.lookalikes, rng)
     return np.ascontiguousarray(lookalike[:, :: rng.choice([1, -1]), [*rng.permutation(3), 3]])
 

@@ -47,6 +47,12 @@ def recolour(picture: Picture, rng: np.random.Generator, hue_chance: float) -> P
     return cv2.transform(picture, np.hstack([mixing, offset]))
 
 
+def miscoloured(photo: Picture, rng: np.random.Generator) -> Picture:
+    """Real shapes in impossible colours, which is how patches that imitate an object look."""
+    vivid = rng.uniform(1.3, 2.5) * (np.eye(3) - 1 / 3) + 1 / 3
+    return cv2.transform(photo, vivid[rng.permutation(3)])
+
+
 def unoptimised_patch(photos: Sequence[Picture], rng: np.random.Generator) -> Picture:
     """What random search and short attacks leave behind: static, blocks of pure colour, or an overdriven photo."""
     side, kind = int(rng.integers(40, 80)), rng.random()
