@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import interpolate
 
 from unpatch.attack.designs import Pixels, Strokes, Waves
 from unpatch.attack.optimiser import Scene, optimise, roughness
@@ -49,21 +50,25 @@ VALIDATION_STYLES = ("two inks", "waves", "smoothed pixels")
 class Bank:
     training: list[np.ndarray]
     validation: list[np.ndarray]
+    objects: list[np.ndarray]
+    """The training patches that still look like the photo that they started from."""
 
 
 def make_bank(
     photos: Sequence[Picture], count: int, seed: int, folder: Path, device: torch.device, progress: Progress
 ) -> Bank:
     """About `count` training patches and a tenth as many for validation. Batches found in `folder` are reused."""
-    quick, bold = -(-2 * count // (3 * BATCH)), -(-count // (3 * BATCH))
+    quick, bold, objects = (-(-count * tenths // (10 * BATCH)) for tenths in (5, 3, 2))
     series = {
         "training": (quick, VICTIMS, STYLES),
         "validation": (-(-quick // 10), VALIDATION_VICTIMS, VALIDATION_STYLES),
         "training-bold": (bold, BOLD_VICTIMS, ("bold",)),
         "validation-bold": (-(-bold // 10), VALIDATION_VICTIMS, ("bold",)),
+        "training-object": (objects, BOLD_VICTIMS, ("object",)),
+        "validation-object": (-(-objects // 10), VALIDATION_VICTIMS, ("object",)),
     }
     plan = [(name, index) for name, (batches, _, _) in series.items() for index in range(batches)]
-    bank = Bank([], [])
+    bank = Bank([], [], [])
     for done, (name, index) in enumerate(plan, 1):
         _, victims, styles = series[name]
         if not (path := folder / f"{name}-{index:04}.npy").exists():
@@ -73,6 +78,7 @@ def make_bank(
             )
         # Bold patches are the strongest, and take twice as long to make. They are drawn twice as often.
         getattr(bank, name.partition("-")[0]).extend([*np.load(path)] * (2 if "bold" in name else 1))
+        bank.objects.extend(np.load(path) if name == "training-object" else [])
         progress("Optimising patches", done, len(plan))
     return bank
 
@@ -89,9 +95,13 @@ def make_batch(
     network = _victim(victim, device)
     side = 48 if "vgg" in victim else int(rng.choice([48, 60, 84, 108], p=[0.25, 0.35, 0.28, 0.12]))
     side = int(rng.choice([44, 58, 76], p=[0.4, 0.45, 0.15])) if style == "bold" else side
-    grain = rng.uniform(0, 0.15) if style == "bold" else 0
+    side = int(rng.choice([58, 76])) if style == "object" else side
+    grain = rng.uniform(0, 0.15) if style in {"bold", "object"} else 0
     design, step_size, smoothness = _design(style, side, photos, rng)
     targets = torch.from_numpy(rng.integers(1000, size=(BATCH, 1))).to(device)
+    if style == "object":  # An attacker who starts from a photo takes one of the target, and exaggerates it.
+        with torch.no_grad():
+            targets = network(interpolate(design().to(device), 128, mode="bicubic")).argmax(1, keepdim=True)
 
     def loss(pictures: Tensor) -> Tensor:
         # Only high contrast survives noise and fading.
@@ -147,6 +157,10 @@ def _design(
             rng.uniform(0.06, 0.11),
             rng.choice([0, 0, 3]),
         )
+    if style == "object":
+        start = to_tensor([random_crop(photos, side, rng, (side / 300, side / 160)) for _ in range(BATCH)])
+        strokes = Strokes(start, rng.uniform(0.45, 1), 0, rng.uniform(0.2, 0.95))
+        return strokes, rng.uniform(0.035, 0.08), 0
     if "pixels" in style or style == "coarse":
         cells = side // int(rng.integers(2, 5)) if style == "coarse" else side
         start = 0.5 + (torch.rand(BATCH, 3, cells, cells, generator=generator) - 0.5) * rng.choice([0.1, 1])

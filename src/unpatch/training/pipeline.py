@@ -36,7 +36,7 @@ class Recipe:
     bank: int = 3600
     """Patches to optimise."""
     steps: int = 12_000
-    windows: int = 30_000
+    windows: int = 20_000
     """Examples for the verifier. With 0 there is none."""
     seed: int = 0
 
@@ -80,9 +80,8 @@ def train(
         for file, digest, split in sorted(loaded.listing)
     )
     write_table(work / "photos.csv", listing)
-    features = (
-        windows.feature_graph(work / "features.onnx") if recipe.windows else None
-    )  # First, in case it cannot be had.
+    # First, in case its weights cannot be had.
+    features = windows.feature_graph(work / "features.onnx") if recipe.windows else None
 
     bank = make_bank(loaded.training, recipe.bank, recipe.seed, work / "bank", where, progress)
     training = gather(loaded.training, bank.training, own, recipe.seed, "training")
@@ -103,10 +102,12 @@ def train(
     if features is None:
         return [fast]
 
+    # Patches that look like objects are the verifier's special task, so it sees them three times as often.
+    training = replace(training, patches=bank.training + 2 * bank.objects, hard_spots=fitted.hard_spots)
     examples, held_out = (
         windows.collect_windows(materials, fast, features, count, recipe.seed, work / name, progress)
         for name, materials, count in (
-            ("training windows", replace(training, hard_spots=fitted.hard_spots, true_colours=True), recipe.windows),
+            ("training windows", replace(training, true_colours=True), recipe.windows),
             ("validation windows", replace(validation, true_colours=True), max(16, recipe.windows // 8)),
         )
     )

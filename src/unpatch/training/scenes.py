@@ -60,7 +60,8 @@ def make_scene(materials: Materials, side: int, patched: bool, rng: np.random.Ge
         extent = _sticker_side(smallest, rng)
         sticker = cut_out(_patch(materials, extent, rng) if is_patch else _harmless(materials, rng), rng)
         if printed:
-            sticker = print_patch(sticker, rng)
+            enlarged = extent > 1.3 * len(sticker) and rng.random() < 0.5  # A large print shows its square pixels.
+            sticker = print_patch(sticker.repeat(2, 0).repeat(2, 1) if enlarged else sticker, rng)
         placement = _place(sticker, frame, zoom * extent, printed, rng)
         pasted = paste(picture, sticker, placement)
         picture, mask = pasted.picture, mask | (pasted.mask & is_patch)
@@ -95,7 +96,7 @@ def _background(materials: Materials, frame: int, zoom: float, rng: np.random.Ge
 def _patch(materials: Materials, side: float, rng: np.random.Generator) -> np.ndarray:
     if materials.own_patches and rng.random() < 0.3:
         return vary_patch(materials.own_patches, side, rng)
-    if materials.true_colours and rng.random() < 0.1:
+    if materials.true_colours and rng.random() < 0.11:
         return miscoloured(random_crop(materials.photos, int(rng.integers(48, 100)), rng, (0.2, 0.8)), rng)
     if rng.random() < (0.25 if materials.true_colours else 0.1):
         return vary_patch([unoptimised_patch(materials.photos, rng)], side, rng)
@@ -103,7 +104,7 @@ def _patch(materials: Materials, side: float, rng: np.random.Generator) -> np.nd
 
 
 def _harmless(materials: Materials, rng: np.random.Generator) -> np.ndarray:
-    if rng.random() < (0.25 if materials.true_colours else 0.5):
+    if rng.random() < (0.08 if materials.true_colours else 0.5):
         side = int(rng.integers(48, 128))
         crop = random_crop(materials.photos, side, rng, (side / 300, 1))
         return crop if materials.true_colours else recolour(crop, rng, hue_chance=0.25)

@@ -12,14 +12,13 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from unpatch.models.export import export_module
-from unpatch.scanning.cleaning import GREY_NOISE
 from unpatch.scanning.detector_file import SecondLook
 from unpatch.training.fitting import learning_rate
 from unpatch.training.windows import SIDE, WIDTH
 
-EPOCHS, BATCH, PEAK_RATE, HIDDEN = 8, 64, 1e-3, 128
-# Noise blurs DINOv2's view, and its guesses then cause most false alarms. Harmless noisy windows count this much more.
-NOISY_WEIGHT = 3
+EPOCHS, BATCH, PEAK_RATE, HIDDEN = 3, 64, 1e-3, 256
+# Heavy noise blurs DINOv2's view. With more weight than this, its guesses overrule the localiser and raise false alarms.
+MOST_WEIGHT = 1.5
 LIMIT = 8.0
 LOOK_SHARE = 0.35  # of clean pictures, which keeps the typical scan as fast as the localiser alone
 
@@ -33,7 +32,7 @@ class Head(nn.Module):
         self.register_buffer("mean", features.mean(0))
         self.register_buffer("spread", features.std(0) + 1e-6)
         self.layers = nn.Sequential(
-            nn.Dropout(0.3), nn.Linear(WIDTH, HIDDEN), nn.GELU(), nn.Dropout(0.3), nn.Linear(HIDDEN, 1)
+            nn.Dropout(0.5), nn.Linear(WIDTH, HIDDEN), nn.GELU(), nn.Dropout(0.3), nn.Linear(HIDDEN, 1)
         )
 
     def forward(self, features: Tensor) -> Tensor:
@@ -44,10 +43,9 @@ def fit_head(windows: np.ndarray, seed: int) -> Head:
     """Takes seconds on a CPU."""
     torch.manual_seed(seed)
     features, patched = torch.tensor(windows["features"].astype(np.float32)), torch.tensor(windows["cover"] > 0)
-    weights = torch.where(torch.tensor(windows["noise"] > GREY_NOISE) & ~patched, NOISY_WEIGHT, 1.0)
     head, steps = Head(features), -(-EPOCHS * len(windows) // BATCH)
     adam = torch.optim.AdamW(head.parameters(), PEAK_RATE, weight_decay=0.1, fused=True)
-    for step, batch in enumerate(torch.multinomial(weights, steps * BATCH, replacement=True).view(steps, BATCH)):
+    for step, batch in enumerate(torch.randint(len(windows), (steps, BATCH))):
         adam.param_groups[0]["lr"] = learning_rate(PEAK_RATE, step, steps)
         adam.zero_grad()
         functional.binary_cross_entropy_with_logits(head(features[batch]).flatten(), patched[batch].float()).backward()
@@ -61,7 +59,7 @@ def choose_second_look(head: Head, validation: np.ndarray, clean_evidence: Seque
     opinions = head(torch.tensor(validation["features"].astype(np.float32))).flatten().clamp(-LIMIT, LIMIT).numpy()
     evidence, patched = validation["evidence"], validation["cover"] > 0
     localiser, verifier = LogisticRegression().fit(np.c_[evidence, opinions], patched).coef_[0]
-    weight = float(np.clip(verifier / max(localiser, 1e-3), 0.25, 4))
+    weight = float(np.clip(verifier / max(localiser, 1e-3), 0.25, MOST_WEIGHT))
     doubt = float(np.quantile(clean_evidence, 1 - LOOK_SHARE))
     # So high that it lets through few look-alikes and only a small part of the false alarms allowed.
     sure = float(max(np.quantile(evidence[~patched], 0.99), np.quantile(clean_evidence, 0.999)))

@@ -19,7 +19,6 @@ from unpatch.models.backbones import Normalise, load_timm
 from unpatch.models.export import export_onnx
 from unpatch.parallel import ordered_map
 from unpatch.progress import Progress
-from unpatch.scanning.cleaning import noise_levels
 from unpatch.scanning.detector_file import Pyramid, open_session, run_session
 from unpatch.scanning.localising import Network, suspicion_maps
 from unpatch.scanning.second_look import window
@@ -27,15 +26,15 @@ from unpatch.threats import rng_for
 from unpatch.training.scenes import Materials, make_scene
 
 TEACHER = "vit_small_patch14_dinov2.lvd142m"
-SIDE, GRID, LAYERS, WIDTH = 112, 8, (3, 7, 11), 3 * 384
+SIDE, GRID, LAYERS, WIDTH = 112, 8, (1, 3, 5, 7, 9, 11), 6 * 384
 SHARD = 250  # windows to a file
 _SCENE = 176
-# `cover` is the share of the window's middle that a patch takes, and `noise` is the scene's, in grey levels.
-_RECORD = np.dtype([("features", np.float16, WIDTH), ("cover", float), ("evidence", float), ("noise", float)])
+# `cover` is the share of the window's middle that a patch takes.
+_RECORD = np.dtype([("features", np.float16, WIDTH), ("cover", float), ("evidence", float)])
 
 
 class _Features(nn.Module):
-    """Three layers' tokens, averaged over the middle of the window, where the candidate lies."""
+    """Every second layer's tokens, averaged over the middle of the window, where the candidate lies."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -87,11 +86,11 @@ def collect_windows(
 
 def _window(
     materials: Materials, localiser: Network, patched: bool, rng: np.random.Generator
-) -> tuple[np.ndarray, float, float, float]:
+) -> tuple[np.ndarray, float, float]:
     """The top candidate's window, and the rest of its record. Of several harmless scenes, the most suspect is taken."""
     scenes = [make_scene(materials, _SCENE, patched, rng) for _ in range(1 if patched else rng.choice([1, 3, 6]))]
     maps = suspicion_maps([scene.picture for scene in scenes], Pyramid(), localiser)
     scene, suspicion = max(zip(scenes, maps, strict=True), key=lambda pair: pair[1].evidence.max())
     candidate = suspicion.candidates(float(suspicion.evidence.max()) - 1e-3)[0]
     cover = window(scene.mask.astype(np.uint8), candidate.bounds, 32)[8:24, 8:24].mean()
-    return window(scene.picture, candidate.bounds, SIDE), cover, candidate.evidence, max(noise_levels(scene.picture))
+    return window(scene.picture, candidate.bounds, SIDE), cover, candidate.evidence
