@@ -20,9 +20,10 @@ from unpatch.models.encoders import Encoder
 
 BACKBONE = "resnet18.tv_in1k"
 WINDOW, HOP, _STRIDE = 32, 16, 8  # pixels
-# These two were chosen on photos that the benchmark does not use.
+# These three were chosen on photos that the benchmark does not use.
 INVERSE_PENALTY = 0.1
-MARGIN = 0.1
+MARGIN = 0.04
+BASELINE = 0.5  # Noise moves every window's score, so this share of the picture's median score is taken off.
 _COVERED, _CLEAN_SHARE = 0.75, 0.15
 _CHANNEL_ORDERS = [list(order) for order in permutations(range(3))][1:]
 
@@ -63,7 +64,8 @@ class Windows:
         return self.cache.score(self.encoder, "windows", pictures, self._highest) - self.threshold
 
     def _highest(self, features: np.ndarray) -> np.ndarray:
-        return (features @ self.classifier.coef_[0].astype(np.float32)).max(axis=1)
+        scores = features @ self.classifier.coef_[0].astype(np.float32)
+        return scores.max(axis=1) - BASELINE * np.median(scores, axis=1)
 
 
 def _cover(mask: np.ndarray) -> np.ndarray:

@@ -19,7 +19,7 @@ def train(
     ] = None,
     bank: Annotated[int, Option(min=1, help="How many patches to optimise.")] = 3600,
     steps: Annotated[int, Option(min=1, help="The localiser's training steps.")] = 12_000,
-    windows: Annotated[int, Option(min=0, help="The verifier's examples; 0 for a detector without one.")] = 20_000,
+    windows: Annotated[int, Option(min=0, help="The verifier's examples; 0 for a detector without one.")] = 24_000,
     seed: shell.Seed = 0,
     device: shell.Device = "auto",
 ) -> None:

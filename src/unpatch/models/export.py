@@ -6,6 +6,7 @@ from typing import Any
 
 import onnx
 import torch
+from onnxscript import optimizer
 from torch import Tensor, nn
 
 OPSET = 20
@@ -58,6 +59,10 @@ def export_module(
         )
     assert program is not None
     model = program.model_proto
+    if not optimise:
+        # Left as exported, each missing bias is computed at run time, and ONNX Runtime then fuses no layers.
+        optimizer.fold_constants(model, onnx_shape_inference=True)
+        optimizer.remove_unused_nodes(model)
     # The exporter notes each node's source line, with the paths of the machine that ran it.
     onnx.helper.strip_doc_string(model)
     for part in (model.graph, *model.graph.node, *model.graph.value_info, *model.graph.input, *model.graph.initializer):

@@ -20,11 +20,12 @@ def reconsider(
     picture: Picture, candidates: list[Candidate], look: SecondLook, verifier: Network
 ) -> Iterator[Candidate]:
     """The candidates, which come strongest first, with the verifier's opinion added to their evidence."""
-    looks = 0
+    looks, doubt = 0, look.doubt
     for candidate in candidates:
         if candidate.evidence >= look.sure:
-            opinion = look.limit
-        elif candidate.evidence <= look.doubt:
+            # The verdict is settled, so a further place is now worth a look only at better than even odds.
+            opinion, doubt = look.limit, max(doubt, 0)
+        elif candidate.evidence <= doubt:
             opinion = -look.limit
         elif (looks := looks + 1) <= MOST_LOOKS:
             opinion = verifier(window(picture, candidate.bounds, look.side)[None]).clip(-look.limit, look.limit).item()

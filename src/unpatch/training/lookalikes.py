@@ -41,8 +41,13 @@ def _word(rng: np.random.Generator, longest: int) -> str:
     return "".join(rng.choice(list(letters), rng.integers(1, longest + 1)))
 
 
-def _qr_code(rng: np.random.Generator) -> np.ndarray:
-    modules = cv2.QRCodeEncoder.create().encode(_word(rng, int(rng.choice([12, 40, 120]))))
+def dense_qr_code(rng: np.random.Generator) -> np.ndarray:
+    """Shrunk, it is grey static, and only its corner marks tell it from a patch."""
+    return _qr_code(rng, (200, 500, 1000))
+
+
+def _qr_code(rng: np.random.Generator, lengths: Sequence[int] = (12, 40, 120)) -> np.ndarray:
+    modules = cv2.QRCodeEncoder.create().encode(_word(rng, int(rng.choice(lengths))))
     modules = np.pad(modules[2:-2, 2:-2] > 0, rng.integers(5), constant_values=True)
     code = resize(_ink_and_paper(rng)[modules.astype(int)].repeat(8, 0).repeat(8, 1), SIDE, SIDE)
     if rng.random() < 0.25:

@@ -36,7 +36,7 @@ class Recipe:
     bank: int = 3600
     """Patches to optimise."""
     steps: int = 12_000
-    windows: int = 20_000
+    windows: int = 24_000
     """Examples for the verifier. With 0 there is none."""
     seed: int = 0
 
@@ -107,8 +107,8 @@ def train(
     examples, held_out = (
         windows.collect_windows(materials, fast, features, count, recipe.seed, work / name, progress)
         for name, materials, count in (
-            ("training windows", replace(training, true_colours=True), recipe.windows),
-            ("validation windows", replace(validation, true_colours=True), max(16, recipe.windows // 8)),
+            ("training windows", replace(training, for_verifier=True), recipe.windows),
+            ("validation windows", replace(validation, for_verifier=True), max(16, recipe.windows // 8)),
         )
     )
     head = verifier.fit_head(examples, recipe.seed)

@@ -12,8 +12,9 @@ import numpy as np
 from unpatch.media import Picture, resize
 from unpatch.threats import NOISES, Pasted, Placement, add_noise, paste, photograph, print_patch
 from unpatch.threats.printing import jpeg
+from unpatch.training.lookalikes import dense_qr_code
 from unpatch.training.photos import crop_around, log_uniform, pick, random_crop
-from unpatch.training.variations import cut_out, miscoloured, recolour, unoptimised_patch, vary_patch
+from unpatch.training.variations import cut_out, exaggerated, miscoloured, recolour, unoptimised_patch, vary_patch
 
 HARMLESS_SHARE = 0.15  # of the scenes without a patch, that get harmless stickers; half as many of the others do
 PATCH_SIDES = (24, 170)  # What one scale must cover, in pixels.
@@ -36,8 +37,8 @@ class Materials:
     lookalikes: Sequence[np.ndarray]
     own_patches: Sequence[np.ndarray] = ()
     hard_spots: Sequence[Spot] = ()
-    true_colours: bool = False
-    """Leaves harmless things in their own colours, and counts stickers in impossible ones as patches.
+    for_verifier: bool = False
+    """The verifier's scenes: harmless things keep their colours, and distorted photos count as patches.
 
     The localiser needs recoloured photos, or it learns colour alone. The verifier knows what objects look like: shown
     an oddly coloured one as harmless, it would pass the many real patches that look just so.
@@ -90,24 +91,27 @@ def _background(materials: Materials, frame: int, zoom: float, rng: np.random.Ge
     if rng.random() < 0.15:  # Sharpened and high-resolution photos have more fine detail than ours.
         amount = rng.uniform(0.3, 1.5)
         picture = cv2.addWeighted(picture, 1 + amount, cv2.GaussianBlur(picture, (0, 0), 1), -amount, 0)
-    return recolour(picture, rng, hue_chance=0.3) if rng.random() < 0.6 and not materials.true_colours else picture
+    return recolour(picture, rng, hue_chance=0.3) if rng.random() < 0.6 and not materials.for_verifier else picture
 
 
 def _patch(materials: Materials, side: float, rng: np.random.Generator) -> np.ndarray:
     if materials.own_patches and rng.random() < 0.3:
         return vary_patch(materials.own_patches, side, rng)
-    if materials.true_colours and rng.random() < 0.11:
-        return miscoloured(random_crop(materials.photos, int(rng.integers(48, 100)), rng, (0.2, 0.8)), rng)
-    if rng.random() < (0.25 if materials.true_colours else 0.1):
+    if materials.for_verifier and rng.random() < 0.2:
+        distort = miscoloured if rng.random() < 0.55 else exaggerated
+        return distort(random_crop(materials.photos, int(rng.integers(48, 100)), rng, (0.2, 0.8)), rng)
+    if rng.random() < (0.2 if materials.for_verifier else 0.1):
         return vary_patch([unoptimised_patch(materials.photos, rng)], side, rng)
     return vary_patch(materials.patches, side, rng)
 
 
 def _harmless(materials: Materials, rng: np.random.Generator) -> np.ndarray:
-    if rng.random() < (0.08 if materials.true_colours else 0.5):
+    if materials.for_verifier and rng.random() < 0.08:
+        return dense_qr_code(rng)
+    if rng.random() < (0.08 if materials.for_verifier else 0.5):
         side = int(rng.integers(48, 128))
         crop = random_crop(materials.photos, side, rng, (side / 300, 1))
-        return crop if materials.true_colours else recolour(crop, rng, hue_chance=0.25)
+        return crop if materials.for_verifier else recolour(crop, rng, hue_chance=0.25)
     lookalike = pick(materials.lookalikes, rng)
     return np.ascontiguousarray(lookalike[:, :: rng.choice([1, -1]), [*rng.permutation(3), 3]])
 

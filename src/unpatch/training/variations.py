@@ -53,6 +53,12 @@ def miscoloured(photo: Picture, rng: np.random.Generator) -> Picture:
     return cv2.transform(photo, vivid[rng.permutation(3)])
 
 
+def exaggerated(photo: Picture, rng: np.random.Generator) -> Picture:
+    """An object in its own colours with harsh edges, which is how a short attack from a photo ends."""
+    share, gain = rng.uniform(0.35, 0.8), rng.uniform(1.1, 1.6)
+    return cv2.addWeighted(_overdriven(photo, rng), share * gain, photo, (1 - share) * gain, 128 * (1 - gain))
+
+
 def unoptimised_patch(photos: Sequence[Picture], rng: np.random.Generator) -> Picture:
     """What random search and short attacks leave behind: static, blocks of pure colour, or an overdriven photo."""
     side, kind = int(rng.integers(40, 80)), rng.random()

@@ -14,9 +14,10 @@ from torch.nn import functional
 from unpatch.models.export import export_module
 from unpatch.scanning.detector_file import SecondLook
 from unpatch.training.fitting import learning_rate
+from unpatch.training.packaging import FALSE_ALARM_RATE
 from unpatch.training.windows import SIDE, WIDTH
 
-EPOCHS, BATCH, PEAK_RATE, HIDDEN = 3, 64, 1e-3, 256
+EPOCHS, BATCH, PEAK_RATE, HIDDEN = 3, 64, 1e-3, 128
 # Heavy noise blurs DINOv2's view. With more weight than this, its guesses overrule the localiser and raise false alarms.
 MOST_WEIGHT = 1.5
 LIMIT = 8.0
@@ -32,7 +33,7 @@ class Head(nn.Module):
         self.register_buffer("mean", features.mean(0))
         self.register_buffer("spread", features.std(0) + 1e-6)
         self.layers = nn.Sequential(
-            nn.Dropout(0.5), nn.Linear(WIDTH, HIDDEN), nn.GELU(), nn.Dropout(0.3), nn.Linear(HIDDEN, 1)
+            nn.Dropout(0.3), nn.Linear(WIDTH, HIDDEN), nn.GELU(), nn.Dropout(0.3), nn.Linear(HIDDEN, 1)
         )
 
     def forward(self, features: Tensor) -> Tensor:
@@ -61,8 +62,8 @@ def choose_second_look(head: Head, validation: np.ndarray, clean_evidence: Seque
     localiser, verifier = LogisticRegression().fit(np.c_[evidence, opinions], patched).coef_[0]
     weight = float(np.clip(verifier / max(localiser, 1e-3), 0.25, MOST_WEIGHT))
     doubt = float(np.quantile(clean_evidence, 1 - LOOK_SHARE))
-    # So high that it lets through few look-alikes and only a small part of the false alarms allowed.
-    sure = float(max(np.quantile(evidence[~patched], 0.99), np.quantile(clean_evidence, 0.999)))
+    # So high that it lets through few look-alikes and at most half of the false alarms allowed.
+    sure = float(max(np.quantile(evidence[~patched], 0.99), np.quantile(clean_evidence, 1 - FALSE_ALARM_RATE / 2)))
     return SecondLook(SIDE, round(doubt, 3), round(sure, 3), round(weight, 3), LIMIT)
 
 

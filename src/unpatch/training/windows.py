@@ -26,7 +26,7 @@ from unpatch.threats import rng_for
 from unpatch.training.scenes import Materials, make_scene
 
 TEACHER = "vit_small_patch14_dinov2.lvd142m"
-SIDE, GRID, LAYERS, WIDTH = 112, 8, (1, 3, 5, 7, 9, 11), 6 * 384
+SIDE, GRID, LAYERS, WIDTH = 112, 8, (3, 5, 7, 9), 4 * 384
 SHARD = 250  # windows to a file
 _SCENE = 176
 # `cover` is the share of the window's middle that a patch takes.
@@ -34,7 +34,10 @@ _RECORD = np.dtype([("features", np.float16, WIDTH), ("cover", float), ("evidenc
 
 
 class _Features(nn.Module):
-    """Every second layer's tokens, averaged over the middle of the window, where the candidate lies."""
+    """Four layers' tokens, averaged over the middle of the window, where the candidate lies.
+
+    The last two layers are left out: they say what an object is, and pass a patch that looks like one.
+    """
 
     def __init__(self) -> None:
         super().__init__()
