@@ -16,7 +16,7 @@ COLOUR_NOISE, GREY_NOISE = 5.0, 11.0
 _BLOCK = 16
 _TILE, _OVERLAP = 512, 32
 _SQUARISH = 0.82  # of the rectangle around it; a disc covers 0.79
-_GROWTH = 0.05  # of its shorter side
+_GROWTH = 0.03  # of its shorter side
 _FILL_SIDE = 64  # Fills are smooth, so they are worked out at no more than this size.
 
 
