@@ -118,23 +118,19 @@ def attack(data, scratch):
     def success(patch):
         return victim.success(patch, victim.patched(patch)).value
 
-    ours = 0
-    for steps in (100, 200, 400, 800):  # Each try starts afresh, so only the last one's time counts.
-        start = time.perf_counter()
-        patch = make_patch(victim, Recipe(TARGET, steps=steps))
-        ours, our_success = time.perf_counter() - start, success(patch)
-        if our_success >= WANTED:
-            break
+    start = time.perf_counter()
+    patch = make_patch(victim, Recipe(TARGET))
+    ours, our_success = time.perf_counter() - start, success(patch)
     classifier = PyTorchClassifier(victim.model, torch.nn.CrossEntropyLoss(), (3, 224, 224), 1000, clip_values=(0, 1))
     options = {"scale_min": 50 / 224 - 1e-3, "scale_max": 50 / 224, "patch_shape": (3, 50, 50), "patch_type": "square"}
     peer = AdversarialPatchPyTorch(
         classifier, 22.5, learning_rate=0.05, max_iter=1, batch_size=8, verbose=False, **options
     )
     theirs, their_success, rng = 0, 0, np.random.default_rng(0)
-    while their_success < WANTED and theirs < 4 * ours:  # It keeps its patch and its Adam state between calls.
-        photos = to_tensor([victim.photos[index] for index in rng.choice(len(victim.photos), 400, replace=False)])
+    while their_success < WANTED and theirs < 2 * ours:  # It keeps its patch and its Adam state between calls.
+        photos = to_tensor([victim.photos[index] for index in rng.permutation(len(victim.photos))])
         start = time.perf_counter()
-        pixels, _ = peer.generate(photos.contiguous().numpy(), np.eye(1000, dtype=np.float32)[[TARGET] * 400])
+        pixels, _ = peer.generate(photos.contiguous().numpy(), np.eye(1000, dtype=np.float32)[[TARGET] * len(photos)])
         theirs += time.perf_counter() - start
         their_success = success(threats.Patch("ART", as_rgba(to_pictures(torch.from_numpy(pixels)[None])[0]), TARGET))
     yield Figure(
@@ -143,7 +139,7 @@ def attack(data, scratch):
         ours,
         "s",
         None,
-        "ART, stopped at 80% or 4 times our time",
+        "ART, stopped at 80% or twice our time",
         theirs,
     )
     yield Figure(

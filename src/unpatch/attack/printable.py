@@ -38,9 +38,9 @@ class Recipe:
     target: str | int | None = None
     """A classifier's class, by name or index. Without one, any wrong answer will do. Detectors are made to miss."""
     size: int = 50
-    steps: int = 600
-    batch: int = 8
-    step_size: float = 0.1
+    steps: int = 1200
+    batch: int = 4
+    step_size: float = 0.08
     smoothness: float = 1.0
     printability: float = 1.0
     seed: int = 0
@@ -141,11 +141,14 @@ def make_patch(
             harm = scores.topk(min(30, scores.shape[1])).values.sum(1).mean()
         elif target is None:
             harm = _margin(scores, clean_classes[0]).mean()
+        elif pictures.shape[2:] != victim.photos[0].shape[:2]:
+            # A crop is soon won. What carries over to whole photos is the target's own score, not its lead.
+            harm = (scores.float().mean(1) - scores[:, target]).mean()
         else:
             harm = -_margin(scores, torch.full((len(scores),), target, device=scores.device)).mean()
         return harm + (evade(pictures) if evade else 0)
 
-    warm_up = round(0.7 * recipe.steps) if _takes_crops(victim, recipe) else 0
+    warm_up = round(0.8 * recipe.steps) if _takes_crops(victim, recipe) else 0
     start = torch.from_numpy(rng.uniform(0.4, 0.6, (1, 3, recipe.size, recipe.size))).float()
     patches = optimise(
         Pixels(start).to(victim.device),

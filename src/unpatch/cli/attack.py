@@ -16,8 +16,8 @@ def attack(
         str | None, Option(help="A class, by name or index. Without one, any wrong answer will do.")
     ] = None,
     size: Annotated[int, Option(help="The patch's side, in pixels of the model's input.")] = 50,
-    steps: Annotated[int, Option(min=1)] = 600,
-    batch: Annotated[int, Option(min=1, help="Photos a step.")] = 8,
+    steps: Annotated[int, Option(min=1)] = 1200,
+    batch: Annotated[int, Option(min=1, help="Photos a step.")] = 4,
     smoothness: Annotated[float, Option(min=0, help="The weight against fine grain.")] = 1.0,
     printability: Annotated[float, Option(min=0, help="The weight against colours that do not print.")] = 1.0,
     evade: Annotated[

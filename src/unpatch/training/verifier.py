@@ -18,7 +18,7 @@ from unpatch.training.packaging import FALSE_ALARM_RATE
 from unpatch.training.windows import SIDE, WIDTH
 
 EPOCHS, BATCH, PEAK_RATE, HIDDEN = 3, 64, 1e-3, 128
-# Heavy noise blurs DINOv2's view. With more weight than this, its guesses overrule the localiser and raise false alarms.
+# Heavy noise blurs DINOv2's view. With more weight, its guesses overrule the localiser and raise false alarms.
 MOST_WEIGHT = 1.5
 LIMIT = 8.0
 LOOK_SHARE = 0.35  # of clean pictures, which keeps the typical scan as fast as the localiser alone
