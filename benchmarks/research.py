@@ -22,7 +22,7 @@ from unpatch.models.compute import to_pictures, to_tensor
 from unpatch.models.encoders import Encoder, load_encoder
 from unpatch.threats.pasting import as_rgba
 
-TARGET, WANTED = 859, 0.8  # toaster, the original patch attack's class
+TARGET, WANTED = 954, 0.8  # banana, one of ImageNet-Patch's targets
 
 
 def small_dataset(data, count):

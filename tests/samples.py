@@ -1,4 +1,4 @@
-"""Pictures for the tests, all made from the demo's public-domain photos and its patch."""
+"""Pictures for the tests, all made from the demo's public-domain photos and a patch of our own."""
 
 import io
 from functools import cache
@@ -14,7 +14,8 @@ from unpatch.media import read_picture, resize, write_png
 from unpatch.threats import Placement, paste
 
 DEMO = Path(unpatch.demo.__file__).parent
-PATCH = read_picture(DEMO / "patch.png")
+# A blatant one, from the bank's optimiser: these tests check geometry and formats, and benchmarks/ measures accuracy.
+PATCH = read_picture(Path(__file__).with_name("patch.png"))
 NAMES = ("coffee", "cat", "rocket", "astronaut")
 
 

@@ -50,9 +50,9 @@ def test_noise_neither_hides_nor_fakes_a_patch(either, noise):
         ((300, 6000), (220, 5920, 300, 6000)),
     ],
 )
-def test_patches_are_found_at_any_size_and_in_corners(either, size, box):
+def test_patches_are_found_at_any_size_and_in_corners(scanner, size, box):
     image = patched(resize(photo("cat"), *size), box)
-    finding = either.scan(image.picture)
+    finding = scanner.scan(image.picture)
     assert iou(finding.mask, image.mask) > 0.65
     assert np.abs(np.subtract(finding.regions[0].box, box)).max() < 0.25 * (box[2] - box[0])
 
