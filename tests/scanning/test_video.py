@@ -113,3 +113,10 @@ def test_a_stream_scans_and_a_dropped_one_keeps_its_results(tmp_path, share, sta
     assert (result.exit_code, "error" in rows[-1], len(rows) == 75) == (status, share < 1, share == 1)
     assert rows[3]["frame"] == 3
     assert "secret" not in result.output
+
+
+def test_metadata_that_is_not_utf8_does_not_stop_a_scan(tmp_path):
+    video = write_video(tmp_path / "a.mp4", [CLEAN] * 3)
+    assert b"Lavf" in (content := video.read_bytes())
+    video.write_bytes(content.replace(b"Lavf", b"Caf\xe9"))
+    assert len(list(read_video(video))) == 3

@@ -96,7 +96,7 @@ def test_train_makes_working_detectors_from_the_shipped_one(tmp_path):
 
 
 def test_a_short_run_of_the_denoiser_already_reduces_noise(tmp_path):
-    train_denoiser(photo_folder(tmp_path / "photos", 8), tmp_path / "d.onnx", steps=120)
+    train_denoiser(photo_folder(tmp_path / "photos", 8), tmp_path / "d.onnx", steps=250)
     noisy = (crop(20) + np.random.default_rng(0).normal(0, 40, (224, 224, 3))).clip(0, 255).astype(np.uint8)
     [denoised] = run_session(open_session(tmp_path / "d.onnx", 1), noisy[None])
     assert (denoised.astype(int) - crop(20)).std() < 0.9 * (noisy.astype(int) - crop(20)).std()

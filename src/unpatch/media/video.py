@@ -151,7 +151,7 @@ def _opened(source: str | Path) -> Iterator[Any]:
     # The prefix keeps FFmpeg from reading a file named "concat:a.mp4" as a protocol.
     address, timeout = (source, STREAM_TIMEOUT) if is_url(source) else (f"file:{source}", None)
     try:
-        with av.open(address, timeout=timeout, metadata_errors="replace") as container:
+        with av.open(address, timeout=timeout) as container:
             if not container.streams.video:
                 raise UnpatchError("it holds no video")
             yield container

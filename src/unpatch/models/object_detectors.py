@@ -99,8 +99,10 @@ class YoloDetector(ObjectDetector):
 
     def __init__(self, name: str, pretrained: bool = True) -> None:
         os.environ.setdefault("YOLO_AUTOINSTALL", "false")
+        pillows_own = Image.open
         with needs_extra("yolo"):
             import ultralytics
+        Image.open = pillows_own  # The import swaps in one that answers any unreadable file with a missing HEIC plugin.
         folder = ultralytics.utils.USER_CONFIG_DIR / "weights"  # Not the working folder, where anyone's file may lie.
         with fetching_weights(name, f"put Ultralytics' {name}.pt in {folder}"):
             yolo = ultralytics.YOLO(folder / f"{name}.pt" if pretrained else f"{name}.yaml", verbose=False)
