@@ -95,7 +95,7 @@ def write_video(data, path, frames):
     """A pan across a new photo every two seconds, half of them patched."""
     with av.open(str(path), "w") as container:
         stream = container.add_stream("libx264", 30, {"preset": "veryfast", "crf": "23"})
-        stream.width, stream.height = 1920, 1080
+        stream.codec_context.width, stream.codec_context.height = 1920, 1080
         for picture in half_patched(data, 2040, 1080, frames // 60):
             for shift in range(0, 120, 2):
                 view = np.ascontiguousarray(picture[:, shift : shift + 1920])

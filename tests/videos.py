@@ -9,7 +9,7 @@ import numpy as np
 def write_video(path, pictures, milliseconds=None, sound=False, rotation=0, options=None):
     with av.open(str(path), "w", options=options or {}) as container:
         video = container.add_stream("libx264", 25, {"crf": "16", "preset": "ultrafast"})
-        video.height, video.width = pictures[0].shape[:2]
+        video.codec_context.height, video.codec_context.width = pictures[0].shape[:2]
         video.time_base = video.codec_context.time_base = Fraction(1, 1000)
         if rotation:
             video.set_display_rotation(rotation)

@@ -109,19 +109,18 @@ class _Writer:
 
     def write(self, picture: Picture) -> None:
         stamp, self._durations[stamp], turn = self._timings.popleft()
+        context = self.video.codec_context
         if not self.written:
-            height, width = picture.shape[:2]
-            self.video.width, self.video.height = width, height
-            self.video.pix_fmt = "yuv444p" if width % 2 or height % 2 else "yuv420p"
-            context = self.video.codec_context
+            context.height, context.width = height, width = picture.shape[:2]
+            context.pix_fmt = "yuv444p" if width % 2 or height % 2 else "yuv420p"
             context.colorspace, context.color_range = 1, 1  # BT.709, limited range: what the conversion below gives
             if self.aspect:
                 context.sample_aspect_ratio = 1 / self.aspect if turn % 180 else self.aspect
         frame = _av().VideoFrame.from_ndarray(picture, "rgb24")
         frame = frame.reformat(
-            self.video.width, self.video.height, self.video.pix_fmt, dst_colorspace="ITU709", dst_color_range="MPEG"
+            context.width, context.height, context.pix_fmt, dst_colorspace="ITU709", dst_color_range="MPEG"
         )
-        frame.pts, frame.time_base = stamp, self.video.codec_context.time_base
+        frame.pts, frame.time_base = stamp, context.time_base
         self._mux(self.video.encode(frame))
         self.written += 1
 
