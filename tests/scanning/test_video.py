@@ -117,6 +117,7 @@ def test_a_stream_scans_and_a_dropped_one_keeps_its_results(tmp_path, share, sta
 
 def test_metadata_that_is_not_utf8_does_not_stop_a_scan(tmp_path):
     video = write_video(tmp_path / "a.mp4", [CLEAN] * 3)
-    assert b"Lavf" in (content := video.read_bytes())
+    content = video.read_bytes()
+    assert b"Lavf" in content
     video.write_bytes(content.replace(b"Lavf", b"Caf\xe9"))
     assert len(list(read_video(video))) == 3
