@@ -12,7 +12,7 @@ from pathlib import Path
 import research
 import scanning
 
-from unpatch.media.tables import write_table
+from unpatch.storage.tables import write_table
 
 RESULTS = Path(__file__).parents[1] / "results" / "speed.csv"
 GROUPS = {

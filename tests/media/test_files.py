@@ -1,8 +1,9 @@
 import pytest
 
 from unpatch import UnpatchError
-from unpatch.media import FileSearch, claim_folder, replacing
-from unpatch.media.tables import read_table, write_table
+from unpatch.media import FileSearch
+from unpatch.storage.tables import read_table, write_table
+from unpatch.storage.writing import claim_folder, replacing
 
 
 def touch(folder, *names):

@@ -6,8 +6,8 @@ import torch
 from samples import PATCH, crop, patch_folder, patched, photo_folder, run
 
 from unpatch import Scanner, UnpatchError
+from unpatch.detector.detector_file import open_session, run_session
 from unpatch.models.compute import to_tensor, weights_fingerprint
-from unpatch.scanning.detector_file import open_session, run_session
 from unpatch.training import bank, fitting
 from unpatch.training.denoiser import train_denoiser
 from unpatch.training.localiser import Localiser

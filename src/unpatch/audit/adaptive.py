@@ -8,9 +8,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from unpatch.attack.printable import Loss, Recipe, Victim, make_patch
+from unpatch.detector import Scanner
 from unpatch.metrics import Estimate, rate
 from unpatch.progress import Progress, silent
-from unpatch.scanning import Scanner
 from unpatch.threats import Patch
 from unpatch.training.localiser import pooled
 from unpatch.training.packaging import load_localiser

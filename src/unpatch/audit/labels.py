@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
 from unpatch.errors import UnpatchError
-from unpatch.media.tables import from_text, read_table
 from unpatch.models.class_names import ClassNames
+from unpatch.storage.tables import from_text, read_table
 
 _COLUMNS = {
     "file": (

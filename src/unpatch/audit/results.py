@@ -7,9 +7,9 @@ from typing import Any
 
 from unpatch.audit.adaptive import AdaptiveResult
 from unpatch.audit.conditions import CLEAN
-from unpatch.media.tables import write_table
 from unpatch.report.plots import bars
 from unpatch.report.study import Cell, Gallery, Part, Plot, Table, figure_cell, write_study
+from unpatch.storage.tables import write_table
 
 UNDEFENDED, DEFENDED = "none", "unpatch"
 _DEFENCES = {UNDEFENDED: "as it is", DEFENDED: "with unpatch"}

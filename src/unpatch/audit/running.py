@@ -15,17 +15,18 @@ from unpatch.audit.adaptive import adaptive_attack
 from unpatch.audit.conditions import CLEAN, USUAL, Condition, make_conditions
 from unpatch.audit.results import DEFENDED, UNDEFENDED, Audit, Row
 from unpatch.audit.tasks import Classifying, Detecting, Task
+from unpatch.detector import Scanner
+from unpatch.detector.cleaning import DENOISER
 from unpatch.errors import UnpatchError
-from unpatch.media import Picture, claim_folder, list_pictures, read_picture
-from unpatch.media.journal import open_journal
+from unpatch.media import Picture, list_pictures, read_picture
 from unpatch.models.classifiers import Classifier, Preprocessing
 from unpatch.models.compute import pick_device, wants_bfloat16, weights_fingerprint
 from unpatch.models.loading import Model, ModelSpec, load_model
 from unpatch.parallel import batched, ordered_map
 from unpatch.progress import Progress, silent
 from unpatch.report.study import Gallery
-from unpatch.scanning import Scanner
-from unpatch.scanning.cleaning import DENOISER
+from unpatch.storage.journal import open_journal
+from unpatch.storage.writing import claim_folder
 from unpatch.threats import Patch, load_patches, rng_for
 from unpatch.threats.dataset import require_fit
 from unpatch.threats.noise import PAPER_SEVERITY

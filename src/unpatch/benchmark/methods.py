@@ -13,12 +13,12 @@ from unpatch.benchmark.finetuning import BASELINES, FineTuned, split_baseline
 from unpatch.benchmark.pairs import CLASSIFIERS, Pair
 from unpatch.benchmark.protocol import Detector, Method
 from unpatch.benchmark.windows import Windows, window_encoder
+from unpatch.detector import Scanner
 from unpatch.errors import UnpatchError
 from unpatch.media import Picture
 from unpatch.models.encoders import load_encoder, require_pooling, split_spec
 from unpatch.models.loading import import_named
 from unpatch.parallel import ordered_map
-from unpatch.scanning import Scanner
 
 PAPER_CLASSIFIERS = ("adaboost", "sgd", "random-forest", "logistic", "svc")
 PAPER_PAIRS = tuple(f"{encoder}+{classifier}" for encoder in ("vgg16", "vit") for classifier in PAPER_CLASSIFIERS)

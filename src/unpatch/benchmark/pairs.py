@@ -23,10 +23,10 @@ from torch import Tensor, nn
 from unpatch.benchmark.cache import FeatureCache
 from unpatch.benchmark.images import Images
 from unpatch.benchmark.protocol import Method, fit_on_patch
+from unpatch.detector.detector_file import DetectorInfo, write_detector
 from unpatch.media import Picture
 from unpatch.models.encoders import SIDE, Encoder
 from unpatch.models.export import OPSET, export_onnx
-from unpatch.scanning.detector_file import DetectorInfo, write_detector
 from unpatch.threats.dataset import Dataset
 
 CLASSIFIERS: dict[str, Callable[..., Any]] = {

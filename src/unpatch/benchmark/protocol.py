@@ -12,9 +12,9 @@ import numpy as np
 from unpatch.benchmark.images import Images
 from unpatch.errors import UnpatchError
 from unpatch.media import Picture
-from unpatch.media.writing import claim_folder, write_array
 from unpatch.metrics import auroc, bootstrap_each, recall_at
 from unpatch.progress import Progress, silent
+from unpatch.storage.writing import claim_folder, write_array
 from unpatch.threats import NOISES
 from unpatch.threats.dataset import Dataset
 

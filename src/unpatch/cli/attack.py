@@ -31,9 +31,9 @@ def attack(
     device: shell.Device = "auto",
 ) -> None:
     """Optimise a printable patch against your own model, for an audit."""
-    from unpatch.media import claim_folder
-    from unpatch.media.tables import write_table
-    from unpatch.scanning import Scanner
+    from unpatch.detector import Scanner
+    from unpatch.storage.tables import write_table
+    from unpatch.storage.writing import claim_folder
     from unpatch.threats.patch_sets import fingerprint, save_patches
 
     with needs_extra("lab"), shell.progress_display() as progress:

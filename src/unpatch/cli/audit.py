@@ -35,7 +35,7 @@ def audit(
     precision: shell.Precision = "float32",
 ) -> None:
     """Measure how far patches and noise hurt a model, and how much unpatch wins back."""
-    from unpatch.scanning import Scanner
+    from unpatch.detector import Scanner
     from unpatch.threats import load_patches
 
     with needs_extra("lab"), shell.progress_display() as progress:

@@ -30,8 +30,8 @@ def benchmark(
     ray: shell.Ray = None,
 ) -> None:
     """Run the paper's detection benchmark: seen and unseen patches, with and without noise."""
-    from unpatch.media.tables import write_table
     from unpatch.report.study import write_parts, write_study
+    from unpatch.storage.tables import write_table
     from unpatch.threats import PatchDataset, SavedDataset, load_patches
     from unpatch.threats.dataset_files import MANIFEST
 

@@ -14,7 +14,7 @@ def calibrate(
 ) -> None:
     """Set a detector's threshold from your own clean photos."""
     from unpatch import scanning
-    from unpatch.scanning.findings import score_of
+    from unpatch.detector.findings import score_of
 
     with shell.progress_display() as progress:
         info = scanning.calibrate(photos, false_alarm_rate, out, model, progress)

@@ -20,10 +20,11 @@ def clean(
 
     Pictures become PNG, and videos H.264 with their sound. Exits with 2 if something could not be cleaned.
     """
+    from unpatch.detector import Scanner
     from unpatch.media import OutputNames
     from unpatch.media.discovery import MediaSearch
     from unpatch.media.video import shown_name
-    from unpatch.scanning import Scanner, clean_files
+    from unpatch.scanning import clean_files
     from unpatch.scanning.tally import Tally
 
     scanner, tally = Scanner(model, false_alarm_rate, threads, device, round(max_megapixels * 1e6)), Tally()

@@ -10,7 +10,7 @@ def demo(out: Annotated[Path, Option(metavar="DIR", help="Where to write.")] = P
     """Patch a few bundled photos, scan them, and write a report."""
     from unpatch.cli.scan_run import ScanRun
     from unpatch.demo import write_demo_pictures
-    from unpatch.scanning import Scanner
+    from unpatch.detector import Scanner
 
     pictures = write_demo_pictures(out)
     status = ScanRun(Scanner(), [str(pictures)], out / "report.html").scan("table")

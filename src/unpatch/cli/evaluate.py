@@ -21,7 +21,7 @@ def evaluate(
 ) -> None:
     """Measure a detector: recall, false alarms, AUROC and mask IoU, with 95% intervals."""
     from unpatch import scanning
-    from unpatch.media.tables import csv_rows
+    from unpatch.storage.tables import csv_rows
 
     with shell.progress_display() as progress:
         scanner = scanning.Scanner(model, false_alarm_rate, threads)

@@ -6,9 +6,9 @@ import sys
 from collections.abc import Sequence
 
 from unpatch.cli.shell import printable
-from unpatch.media.tables import as_text
 from unpatch.media.video import shown_name
 from unpatch.scanning import Event, Scanned
+from unpatch.storage.tables import as_text
 
 _CSV_COLUMNS = ("source", "frame", "time", "patched", "score", "width", "height", "regions", "error")
 

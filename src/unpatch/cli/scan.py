@@ -38,7 +38,7 @@ def scan(
     Exits with 0 if nothing is found, 1 if a patch is found, and 2 if something could not be scanned.
     """
     from unpatch.cli.scan_run import ScanRun
-    from unpatch.scanning import Scanner
+    from unpatch.detector import Scanner
 
     scanner = Scanner(model, false_alarm_rate, threads, device, round(max_megapixels * 1e6))
     run = ScanRun(scanner, sources, report, masks, events)

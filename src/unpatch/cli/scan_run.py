@@ -9,17 +9,18 @@ from pathlib import Path
 
 from unpatch.cli import shell
 from unpatch.cli.listing import Listing
+from unpatch.detector import Finding, Scanner
 from unpatch.errors import UnpatchError
 from unpatch.media import OutputNames, Picture, write_png
 from unpatch.media.discovery import MediaSearch
 from unpatch.media.video import is_video, shown_name
-from unpatch.media.writing import write_bytes
 from unpatch.parallel import Mapper
 from unpatch.report.scan_report import ScanReport, thumbnail
-from unpatch.scanning import Finding, Scanned, Scanner, scan_files
+from unpatch.scanning import Scanned, scan_files
 from unpatch.scanning.batch import Source
 from unpatch.scanning.resuming import scan_resumably
 from unpatch.scanning.tally import Tally, VideoTally
+from unpatch.storage.writing import write_bytes
 
 
 class ScanRun:

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from unpatch.detector import Finding, Scanner
 from unpatch.errors import UnpatchError
-from unpatch.scanning import Finding, Scanner
 
 _OVERSHOOT = 0.25  # Bicubic resizing and half precision leave values a little out of range.
 

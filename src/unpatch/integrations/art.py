@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from unpatch.detector import Scanner
 from unpatch.errors import needs_extra
 from unpatch.integrations.arrays import as_pictures, clean_values
-from unpatch.scanning import Scanner
 
 with needs_extra("art"):
     from art.defences.detector.evasion import EvasionDetector

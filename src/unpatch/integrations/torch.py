@@ -8,9 +8,9 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
+from unpatch.detector import Finding, Scanner
 from unpatch.errors import UnpatchError
 from unpatch.integrations.arrays import clean_values
-from unpatch.scanning import Finding, Scanner
 
 
 class PatchFoundError(UnpatchError):

@@ -12,7 +12,7 @@ from unpatch.media.pictures import (
     resize,
     resize_short_side,
 )
-from unpatch.media.writing import claim_folder, refuse_to_replace, replacing, write_png
+from unpatch.media.saving import write_png
 
 __all__ = [
     "MAX_PIXELS",
@@ -21,13 +21,10 @@ __all__ = [
     "OutputNames",
     "Picture",
     "PictureSource",
-    "claim_folder",
     "list_pictures",
     "read_frames",
     "read_picture",
     "read_rgba",
-    "refuse_to_replace",
-    "replacing",
     "resize",
     "resize_short_side",
     "write_png",

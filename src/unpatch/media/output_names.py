@@ -7,7 +7,7 @@ from pathlib import Path
 
 from unpatch.errors import UnpatchError
 from unpatch.media.video import is_url, shown_name
-from unpatch.media.writing import refuse_to_replace
+from unpatch.storage.writing import refuse_to_replace
 
 
 class OutputNames:

@@ -13,7 +13,7 @@ import numpy as np
 
 from unpatch.errors import UnpatchError, needs_extra
 from unpatch.media.pictures import MAX_PIXELS, Picture, check_size
-from unpatch.media.writing import replacing
+from unpatch.storage.writing import replacing
 
 VIDEO_SUFFIXES = frozenset(
     {".3gp", ".avi", ".flv", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".webm", ".wmv"}

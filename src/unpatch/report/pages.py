@@ -8,7 +8,7 @@ import cv2
 import jinja2
 
 from unpatch.media import Picture
-from unpatch.media.writing import write_bytes
+from unpatch.storage.writing import write_bytes
 
 
 def write_page(path: Path, template: str, **values: Any) -> None:

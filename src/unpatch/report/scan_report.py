@@ -8,10 +8,11 @@ from typing import Any
 import cv2
 import numpy as np
 
+from unpatch.detector import Finding, Scanner
 from unpatch.media import Picture, resize
 from unpatch.media.video import shown_name
 from unpatch.report.pages import picture_url, write_page
-from unpatch.scanning import Finding, Scanned, Scanner
+from unpatch.scanning import Scanned
 from unpatch.scanning.tally import Tally, VideoTally
 
 MOST_SHOWN = 200

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Protocol
 
 from unpatch.media import Picture
-from unpatch.media.writing import write_bytes
 from unpatch.report.pages import data_url, picture_url, write_page
+from unpatch.storage.writing import write_bytes
 
 NOT_MEASURED = "not measured"
 

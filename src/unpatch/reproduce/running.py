@@ -13,13 +13,13 @@ from unpatch.benchmark.feature_study import CurvePoint, study_features
 from unpatch.benchmark.methods import MethodMaker
 from unpatch.errors import UnpatchError
 from unpatch.media import list_pictures
-from unpatch.media.tables import write_table
 from unpatch.models.backbones import WeightsUnavailableError
 from unpatch.models.loading import load_model
 from unpatch.progress import Progress, silent
 from unpatch.report.study import write_parts, write_study
 from unpatch.reproduce import tables
 from unpatch.reproduce.plan import LIGHT, PAPER_CONDITIONS, PARTS, RECOMMENDED, Plan
+from unpatch.storage.tables import write_table
 from unpatch.threats import Patch, PatchDataset, load_patches
 from unpatch.threats.dataset_files import contact_sheet
 

@@ -1,12 +1,12 @@
-"""Finding and removing patches with a detector file, on ONNX Runtime."""
+"""Many files or frames: batches, events, resuming and evaluation."""
 
+from unpatch.detector.findings import Finding, Region
+from unpatch.detector.scanner import Scanner
 from unpatch.scanning.batch import Scanned, scan_files, scan_stream
 from unpatch.scanning.calibration import calibrate
 from unpatch.scanning.cleaning_files import clean_files
 from unpatch.scanning.evaluation import Evaluation, evaluate
 from unpatch.scanning.events import Event, find_events
-from unpatch.scanning.findings import Finding, Region
-from unpatch.scanning.scanner import Scanner
 
 __all__ = [
     "Evaluation",

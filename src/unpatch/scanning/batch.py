@@ -7,12 +7,12 @@ from itertools import chain, groupby
 from pathlib import Path
 from typing import Any
 
+from unpatch.detector.findings import Finding
+from unpatch.detector.scanner import Scanner
 from unpatch.errors import UnpatchError
 from unpatch.media import Picture, PictureSource, read_frames
 from unpatch.media.video import VideoFrame, is_video, read_video, shown_name
 from unpatch.parallel import Mapper, batched, ordered_map
-from unpatch.scanning.findings import Finding
-from unpatch.scanning.scanner import Scanner
 
 Source = Path | str
 """A file, or a stream's URL."""

@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from unpatch.media import list_pictures, read_frames, refuse_to_replace
+from unpatch.detector.detector_file import DetectorInfo, ModelSource, write_detector
+from unpatch.detector.scanner import Scanner
+from unpatch.media import list_pictures, read_frames
 from unpatch.media.discovery import Sources
 from unpatch.metrics import conformal_threshold, require_calibration_size
 from unpatch.parallel import ordered_map
 from unpatch.progress import Progress, silent
-from unpatch.scanning.detector_file import DetectorInfo, ModelSource, write_detector
-from unpatch.scanning.scanner import Scanner
+from unpatch.storage.writing import refuse_to_replace
 
 
 def calibrate(

@@ -5,14 +5,14 @@ from functools import partial
 from itertools import groupby
 from pathlib import Path
 
+from unpatch.detector.findings import Finding
+from unpatch.detector.scanner import Scanner
 from unpatch.errors import UnpatchError
 from unpatch.media import OutputNames, Picture, write_png
 from unpatch.media.video import VideoFrame, is_video, output_suffix, rewrite_video
 from unpatch.parallel import ordered_map
 from unpatch.progress import Progress, silent
 from unpatch.scanning.batch import Scanned, Source, failed, scan_files
-from unpatch.scanning.findings import Finding
-from unpatch.scanning.scanner import Scanner
 
 
 def clean_files(

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from unpatch.detector.scanner import Scanner
 from unpatch.errors import UnpatchError
 from unpatch.media import list_pictures, read_picture
 from unpatch.metrics import Estimate, auroc, bootstrap, iou, rate
 from unpatch.parallel import ordered_map
 from unpatch.progress import Progress, silent
-from unpatch.scanning.scanner import Scanner
 
 ALL = "all"
 Folder = str | os.PathLike[str]

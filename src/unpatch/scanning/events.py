@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from unpatch.scanning.findings import Box, Finding, Region
+from unpatch.detector.findings import Box, Finding, Region
 
 FEWEST_FRAMES = 3
 LONGEST_GAP = 0.5  # seconds

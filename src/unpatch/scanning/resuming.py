@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby
 from pathlib import Path
 
-from unpatch.media.journal import open_journal
+from unpatch.detector.findings import Finding
+from unpatch.detector.scanner import Scanner
 from unpatch.parallel import batched
 from unpatch.scanning.batch import Scanned, Source
-from unpatch.scanning.findings import Finding
-from unpatch.scanning.scanner import Scanner
+from unpatch.storage.journal import open_journal
 
 _KEPT = ("score", "width", "height", "frame", "time")
 _WINDOW = 20_000  # files looked up in the journal at a time

@@ -11,11 +11,11 @@ import cv2
 import numpy as np
 
 from unpatch.errors import UnpatchError
-from unpatch.media import claim_folder, read_picture, write_png
-from unpatch.media.tables import from_text, read_table, write_table
-from unpatch.media.writing import SETTINGS_FILE
+from unpatch.media import read_picture, write_png
 from unpatch.parallel import Mapper, ordered_map
 from unpatch.progress import Progress, silent
+from unpatch.storage.tables import from_text, read_table, write_table
+from unpatch.storage.writing import SETTINGS_FILE, claim_folder
 from unpatch.threats.dataset import Dataset, Sample
 from unpatch.threats.noise import NOISES
 from unpatch.threats.pasting import Pasted

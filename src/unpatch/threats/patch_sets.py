@@ -17,8 +17,8 @@ import numpy as np
 
 from unpatch.errors import UnpatchError
 from unpatch.media import list_pictures, read_rgba, resize, write_png
-from unpatch.media.tables import from_text, read_table, write_table
-from unpatch.media.writing import write_bytes
+from unpatch.storage.tables import from_text, read_table, write_table
+from unpatch.storage.writing import write_bytes
 from unpatch.threats.pasting import as_rgba
 
 ARCHIVE_URL = (

@@ -18,10 +18,10 @@ from torch.nn.functional import interpolate
 from unpatch.attack.designs import Pixels, Strokes, Waves
 from unpatch.attack.optimiser import Scene, optimise, roughness
 from unpatch.media import Picture
-from unpatch.media.writing import write_array
 from unpatch.models.backbones import Normalise, load_timm
 from unpatch.models.compute import fast_precision, to_pictures, to_tensor
 from unpatch.progress import Progress
+from unpatch.storage.writing import write_array
 from unpatch.threats import Placement, rng_for
 from unpatch.training.photos import random_crop
 

@@ -10,14 +10,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from unpatch.media import Picture, claim_folder, list_pictures, replacing
+from unpatch.detector.cleaning import despeckle
+from unpatch.media import Picture, list_pictures
 from unpatch.media.discovery import Sources
-from unpatch.media.writing import write_bytes
 from unpatch.models.backbones import Normalise, load_timm
 from unpatch.models.compute import fast_precision, pick_device, prepare_for_training, to_tensor
 from unpatch.models.export import export_onnx
 from unpatch.progress import Progress, silent
-from unpatch.scanning.cleaning import despeckle
+from unpatch.storage.writing import claim_folder, replacing, write_bytes
 from unpatch.threats import NOISES, add_noise, rng_for
 from unpatch.threats.printing import jpeg
 from unpatch.training.fitting import learning_rate

@@ -12,12 +12,13 @@ from torch.nn import functional
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 from torch.utils.data import DataLoader, Dataset
 
-from unpatch.media import Picture, replacing, resize
+from unpatch.detector.candidates import STRIDE
+from unpatch.media import Picture, resize
 from unpatch.metrics import recall_at
 from unpatch.models.compute import fast_precision, prepare_for_training, to_tensor
 from unpatch.parallel import usable_cores
 from unpatch.progress import Progress
-from unpatch.scanning.candidates import STRIDE
+from unpatch.storage.writing import replacing
 from unpatch.threats import Pasted, rng_for
 from unpatch.training.bank import STYLES, VICTIMS, make_batch
 from unpatch.training.localiser import Localiser, pooled

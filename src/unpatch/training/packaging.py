@@ -9,12 +9,12 @@ import numpy as np
 import onnx
 import torch
 
+from unpatch.detector import Scanner
+from unpatch.detector.detector_file import DetectorInfo, ModelSource, write_detector
 from unpatch.errors import UnpatchError
 from unpatch.media import Picture, resize_short_side
 from unpatch.parallel import ordered_map
-from unpatch.scanning import Scanner
 from unpatch.scanning.calibration import calibrated
-from unpatch.scanning.detector_file import DetectorInfo, ModelSource, write_detector
 from unpatch.threats import paper_crop, rng_for
 from unpatch.training.localiser import Localiser
 from unpatch.training.photos import MAX_SHORT_SIDE

@@ -9,13 +9,14 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from unpatch.detector.detector_file import DetectorInfo, ModelSource, Pyramid, detector_path, write_detector
 from unpatch.errors import UnpatchError
-from unpatch.media import claim_folder, list_pictures, refuse_to_replace
-from unpatch.media.tables import write_table
+from unpatch.media import list_pictures
 from unpatch.models.compute import pick_device, weights_fingerprint
 from unpatch.models.export import export_onnx
 from unpatch.progress import Progress, silent
-from unpatch.scanning.detector_file import DetectorInfo, ModelSource, Pyramid, detector_path, write_detector
+from unpatch.storage.tables import write_table
+from unpatch.storage.writing import claim_folder, refuse_to_replace
 from unpatch.threats import Patch
 from unpatch.threats.patch_sets import fingerprint
 from unpatch.training import verifier, windows

@@ -11,8 +11,8 @@ from sklearn.linear_model import LogisticRegression
 from torch import Tensor, nn
 from torch.nn import functional
 
+from unpatch.detector.detector_file import SecondLook
 from unpatch.models.export import export_module
-from unpatch.scanning.detector_file import SecondLook
 from unpatch.training.fitting import learning_rate
 from unpatch.training.packaging import FALSE_ALARM_RATE
 from unpatch.training.windows import SIDE, WIDTH

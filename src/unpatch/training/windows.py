@@ -14,14 +14,14 @@ import torch
 from onnxruntime.quantization import QuantType, quantize_dynamic
 from torch import Tensor, nn
 
-from unpatch.media.writing import write_array, write_bytes
+from unpatch.detector.detector_file import Pyramid, open_session, run_session
+from unpatch.detector.localising import Network, suspicion_maps
+from unpatch.detector.second_look import window
 from unpatch.models.backbones import Normalise, load_timm
 from unpatch.models.export import export_onnx
 from unpatch.parallel import ordered_map
 from unpatch.progress import Progress
-from unpatch.scanning.detector_file import Pyramid, open_session, run_session
-from unpatch.scanning.localising import Network, suspicion_maps
-from unpatch.scanning.second_look import window
+from unpatch.storage.writing import write_array, write_bytes
 from unpatch.threats import rng_for
 from unpatch.training.scenes import Materials, make_scene
 

@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 from samples import NAMES, crop, encoded, files_under, patched, photo, run
 
+from unpatch.detector import cleaning
 from unpatch.media import read_picture, resize, write_png
-from unpatch.scanning import cleaning
 from unpatch.threats import NOISES, add_noise
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from unpatch.errors import UnpatchError
-from unpatch.media.writing import replacing
+from unpatch.storage.writing import replacing
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 import cv2
 import numpy as np
 
+from unpatch.detector.candidates import STRIDE, SuspicionMap
+from unpatch.detector.detector_file import Pyramid
 from unpatch.media import Picture, resize
-from unpatch.scanning.candidates import STRIDE, SuspicionMap
-from unpatch.scanning.detector_file import Pyramid
 
 _PADDING = 16
 # Long strips are scanned in overlapping pieces, so that memory does not grow with their length.

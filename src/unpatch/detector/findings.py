@@ -31,6 +31,10 @@ class Finding:
     """The frame or page, from 0; None for a still picture."""
     time: float | None = None
     """Seconds from the start of a video."""
+    track: int | None = None
+    """Which picture track, from 0, in a video that has several."""
+    unverified: int = 0
+    """How many of the regions were flagged without the verifier's check, because the picture had too many places."""
 
     @cached_property
     def mask(self) -> np.ndarray:
@@ -44,6 +48,7 @@ class Finding:
     def to_dict(self) -> dict[str, Any]:
         """Plain values, as `unpatch scan --format jsonl` prints them."""
         return {
+            **({} if self.track is None else {"track": self.track}),
             **({} if self.frame is None else {"frame": self.frame}),
             **({} if self.time is None else {"time": round(self.time, 3)}),
             "patched": self.patched,
@@ -51,6 +56,7 @@ class Finding:
             "width": self.width,
             "height": self.height,
             "regions": [{"box": list(region.box), "score": round(region.score, 6)} for region in self.regions],
+            **({"unverified": self.unverified} if self.unverified else {}),
         }
 
 

@@ -8,16 +8,16 @@ from itertools import groupby
 import numpy as np
 import onnxruntime
 
+from unpatch.detector.candidates import SuspicionMap
+from unpatch.detector.cleaning import DENOISER, Cleaned, Denoising, clean_picture
+from unpatch.detector.detector_file import ModelSource, detector_path, open_session, read_info, run_session
+from unpatch.detector.findings import Finding, Region, score_of
+from unpatch.detector.localising import suspicion_maps
+from unpatch.detector.second_look import reconsider
 from unpatch.errors import UnpatchError
 from unpatch.media import MAX_PIXELS, Picture, PictureSource, read_frames, read_picture, resize
 from unpatch.metrics import conformal_threshold
 from unpatch.parallel import batched, usable_cores
-from unpatch.scanning.candidates import SuspicionMap
-from unpatch.scanning.cleaning import DENOISER, clean_picture
-from unpatch.scanning.detector_file import ModelSource, detector_path, open_session, read_info, run_session
-from unpatch.scanning.findings import Finding, Region, score_of
-from unpatch.scanning.localising import suspicion_maps
-from unpatch.scanning.second_look import reconsider
 
 
 class Scanner:
@@ -79,16 +79,21 @@ class Scanner:
         """A finding for each still picture. Neighbours of one size go through the network together."""
         return [finding for _, finding in self.examine(pictures)]
 
-    def clean(self, source: PictureSource, finding: Finding | None = None) -> Picture:
-        """The picture as an RGB uint8 array, with patches filled and heavy noise reduced.
+    def clean(
+        self,
+        source: PictureSource,
+        finding: Finding | None = None,
+        denoise: bool | None = None,
+        full_strength: bool = False,
+    ) -> Picture:
+        picture = read_picture(source, self.max_pixels)
+        return self.restore(picture, finding or self.scan(picture), Denoising(denoise, full_strength)).picture
 
-        One with neither comes back pixel for pixel. Of an animation, the first frame is cleaned. Give the picture's
-        `finding` to spare a second scan.
-        """
+    def restore(self, picture: Picture, finding: Finding, denoising: Denoising) -> Cleaned:
+        """Cleans a picture that has been scanned, and says what was done to it."""
         if self.info.pyramid is None:
             raise UnpatchError(f"{self.path} judges whole pictures and gives no mask, so it cannot clean them")
-        picture = read_picture(source, self.max_pixels)
-        return clean_picture(picture, finding or self.scan(picture), lambda tiles: run_session(self._denoiser, tiles))
+        return clean_picture(picture, finding, denoising, partial(run_session, self._denoiser))
 
     def examine(self, sources: Iterable[PictureSource]) -> Iterator[tuple[float, Finding]]:
         """Each still picture's raw evidence, which calibration works on, beside its finding."""

@@ -10,7 +10,7 @@ import numpy as np
 import onnxruntime
 
 from unpatch.errors import UnpatchError
-from unpatch.media.writing import write_bytes
+from unpatch.storage.writing import write_bytes
 
 FORMAT_VERSION = 1
 METADATA_KEY = "unpatch"

@@ -6,11 +6,11 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
+from unpatch.detector.candidates import Candidate
+from unpatch.detector.detector_file import SecondLook
+from unpatch.detector.findings import Box
+from unpatch.detector.localising import Network
 from unpatch.media import Picture, resize
-from unpatch.scanning.candidates import Candidate
-from unpatch.scanning.detector_file import SecondLook
-from unpatch.scanning.findings import Box
-from unpatch.scanning.localising import Network
 
 MOST_LOOKS = 6  # a picture; further candidates keep the localiser's verdict
 _CONTEXT = 1.1  # The window's side, over that of the candidate's bounds.

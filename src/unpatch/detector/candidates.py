@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from unpatch.scanning.findings import Box, Region
+from unpatch.detector.findings import Box, Region
 
 STRIDE = 8  # pixels to a cell, at the finest scale
 _REFERENCE_AREA = 224 * 224

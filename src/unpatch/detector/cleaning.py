@@ -1,14 +1,15 @@
 """Fills patches and reduces heavy noise."""
 
+from dataclasses import dataclass
 from itertools import product
 
 import cv2
 import numpy as np
 
+from unpatch.detector.detector_file import WEIGHTS
+from unpatch.detector.findings import Finding, Region
+from unpatch.detector.localising import Network
 from unpatch.media import Picture
-from unpatch.scanning.detector_file import WEIGHTS
-from unpatch.scanning.findings import Finding, Region
-from unpatch.scanning.localising import Network
 
 DENOISER = WEIGHTS / "denoiser.onnx"
 # Standard deviations, in grey levels, above which noise counts as heavy. Chosen on the training photos.
@@ -20,11 +21,39 @@ _GROWTH = 0.03  # of its shorter side
 _FILL_SIDE = 64  # Fills are smooth, so they are worked out at no more than this size.
 
 
-def clean_picture(picture: Picture, finding: Finding, denoiser: Network) -> Picture:
-    cleaned = denoise(picture, denoiser) if is_noisy(picture, finding) else picture.copy()
+@dataclass(frozen=True)
+class Denoising:
+    """When cleaning reduces heavy noise, and how far."""
+
+    denoise: bool | None = None
+    """True for every noisy picture, False for none, and None for those that hold a patch."""
+    full_strength: bool = False
+    """Leaves no grain. That helps a model that noise upsets, and harms one that copes with it."""
+
+    def applies_to(self, finding: Finding) -> bool:
+        return finding.patched if self.denoise is None else self.denoise
+
+
+@dataclass(frozen=True)
+class Cleaned:
+    """A picture, and what cleaning did to it."""
+
+    picture: Picture
+    filled: int
+    """How many regions were filled."""
+    denoised: bool
+
+    @property
+    def changed(self) -> bool:
+        return self.denoised or self.filled > 0
+
+
+def clean_picture(picture: Picture, finding: Finding, denoising: Denoising, denoiser: Network) -> Cleaned:
+    denoised = denoising.applies_to(finding) and is_noisy(picture, finding)
+    cleaned = denoise(picture, denoiser) if denoised else picture.copy()
     for region in finding.regions:
         _fill(cleaned, region)
-    return cleaned
+    return Cleaned(cleaned, len(finding.regions), denoised)
 
 
 def is_noisy(picture: Picture, finding: Finding) -> bool:

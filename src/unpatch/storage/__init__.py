@@ -1,0 +1,1 @@
+"""Whole-or-absent writes, journals and tables."""
