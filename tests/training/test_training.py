@@ -1,24 +1,33 @@
 import csv
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
-from samples import PATCH, crop, patch_folder, patched, photo_folder, run
+from samples import PATCH, crop, patch_folder, patched, photo, photo_folder, run
 
 from unpatch import Scanner, UnpatchError
-from unpatch.detector.detector_file import open_session, run_session
+from unpatch.detector.localising import suspicion_maps
+from unpatch.detector.session import Graph
+from unpatch.media import list_pictures, resize
 from unpatch.models.compute import to_tensor, weights_fingerprint
-from unpatch.training import bank, fitting
-from unpatch.training.denoiser import train_denoiser
+from unpatch.synthesis import bank
+from unpatch.synthesis.lookalikes import make_lookalike
+from unpatch.synthesis.materials import Materials
+from unpatch.synthesis.people import Person, find_people
+from unpatch.synthesis.pictures import load_harmless, load_photos, load_real_patches, pixels_of
+from unpatch.synthesis.scenes import make_scene
+from unpatch.training import denoiser, fitting, pipeline
 from unpatch.training.localiser import Localiser
-from unpatch.training.materials import gather, validation_scenes
 from unpatch.training.packaging import load_localiser
-from unpatch.training.photos import load_photos
-from unpatch.training.scenes import make_scene
+from unpatch.training.recipe import Recipe
 
 CPU = torch.device("cpu")
 PHOTOS = [crop(number) for number in range(8)]
-MATERIALS = gather(PHOTOS, [PATCH] * 20, [], 0, "training")
+SCENES = Recipe().scenes
+LOOKALIKES = [make_lookalike(PHOTOS, SCENES.lookalike_kinds, np.random.default_rng(seed)) for seed in range(20)]
+WEARER = Person(crop(3), np.array([(70, 60), (150, 60), (150, 170), (70, 170)], np.int32))
+MATERIALS = Materials(PHOTOS, [PATCH], LOOKALIKES, people=[WEARER])
 
 
 @pytest.fixture
@@ -27,32 +36,56 @@ def small_batches(monkeypatch):
     monkeypatch.setattr(fitting, "BATCH", 4)
 
 
-@pytest.mark.parametrize("model", ["default", "fast"])
-def test_a_detector_loads_back_into_torch_with_the_same_logits(model):
+@pytest.mark.parametrize("released", [False, True])
+def test_a_detector_loads_back_into_torch_with_the_same_logits(release, released):
+    scanner = Scanner(release / "unpatch/weights/default.onnx" if released else None)
     picture = patched(crop(0)).picture
-    expected = run_session(open_session(Scanner("fast").path, 1), picture[None])
-    assert np.allclose(load_localiser(model)(to_tensor([picture])).detach(), expected, atol=2e-3)
+    [expected] = suspicion_maps([picture], scanner.info.pyramid, Graph(scanner.path))
+    assert np.allclose(load_localiser(scanner.path)(to_tensor([picture])).detach(), expected.logits, atol=2e-3)
 
 
 def test_only_patched_scenes_have_a_mask():
-    for number in range(200):
-        scene = make_scene(MATERIALS, 128, number % 2 == 1, np.random.default_rng(number))
+    for number in range(400):
+        scene = make_scene(MATERIALS, SCENES, 128, number % 2 == 1, np.random.default_rng(number))
         assert (scene.picture.shape, scene.mask.any()) == ((128, 128, 3), number % 2 == 1)
+
+
+def test_a_texture_covers_the_garment_that_was_found(tmp_path):
+    portrait = resize(photo("astronaut")[:, :330], 200, 310)
+    [person] = find_people([crop(0), portrait], tmp_path, CPU, lambda *_: None)
+    x, y, _ = person.chest
+    assert (40 < x < 160, 140 < y < 290) == (True, True)
+    recipe = replace(SCENES, printed=1, prints=replace(SCENES.prints, places={"garment": 1}))
+    scene = make_scene(replace(MATERIALS, people=[person]), recipe, 128, True, np.random.default_rng(0))
+    assert 0.05 < scene.mask.mean() < 0.9
 
 
 def test_photos_split_by_content(tmp_path):
     paths = [*photo_folder(tmp_path / "a", 8).iterdir(), *photo_folder(tmp_path / "b", 8).iterdir()]
     photos = load_photos(paths)
-    assert (len(photos.training), len(photos.validation)) == (6, 2)
+    assert (len(pixels_of(photos, "training")), len(pixels_of(photos, "validation"))) == (6, 2)
     with pytest.raises(UnpatchError, match="at least 8"):
         load_photos(paths[:7])
+
+
+@pytest.mark.parametrize("load", [load_harmless, load_real_patches])
+def test_whole_sources_are_held_out(tmp_path, load):
+    for source in range(10):
+        photo_folder(tmp_path / f"source{source}", 3, first=3 * source, side=32)
+    entries = load(list_pictures(tmp_path))
+    held_out = {entry.source for entry in entries if entry.split == "validation"}
+    assert (len(held_out), len(pixels_of(entries, "validation"))) == (2, 6)
+
+
+def test_a_users_few_patches_are_all_trained_on(tmp_path):
+    assert {entry.split for entry in load_real_patches(list_pictures(patch_folder(tmp_path, 4)))} == {"training"}
 
 
 @pytest.mark.usefixtures("small_batches")
 def test_an_interrupted_fit_resumes_to_the_same_weights(tmp_path, monkeypatch):
     for name, value in (("ROUND", 3), ("SAVE_EVERY", 2), ("EVASIVE_BATCHES", 0)):
         monkeypatch.setattr(fitting, name, value)
-    scenes, steps_run = validation_scenes(MATERIALS, 0), []
+    steps_run = []
 
     def fit(name, stop=None):
         def progress(stage, done, total):
@@ -61,7 +94,9 @@ def test_an_interrupted_fit_resumes_to_the_same_weights(tmp_path, monkeypatch):
                 raise KeyboardInterrupt
 
         torch.manual_seed(0)
-        fitted = fitting.fit_localiser(Localiser(False), MATERIALS, scenes, 6, 0, tmp_path / name, CPU, progress)
+        fitted = fitting.fit_localiser(
+            Localiser(False), MATERIALS, MATERIALS, Recipe(steps=6), tmp_path / name, CPU, progress
+        )
         return weights_fingerprint(fitted.localiser), fitted.history
 
     with pytest.raises(KeyboardInterrupt):
@@ -71,7 +106,8 @@ def test_an_interrupted_fit_resumes_to_the_same_weights(tmp_path, monkeypatch):
 
 
 @pytest.mark.usefixtures("small_batches")
-def test_train_makes_working_detectors_from_the_shipped_one(tmp_path):
+def test_train_makes_working_detectors_from_the_shipped_one(tmp_path, monkeypatch):
+    monkeypatch.setattr(pipeline, "find_people", lambda *_: [WEARER])  # It has a test of its own, and is slow.
     photos, out = photo_folder(tmp_path / "photos", 12), tmp_path / "mine.onnx"
     call = (
         "train",
@@ -80,6 +116,8 @@ def test_train_makes_working_detectors_from_the_shipped_one(tmp_path):
         out,
         "--patches",
         patch_folder(tmp_path / "own"),
+        "--harmless",
+        photo_folder(tmp_path / "harmless", 4, first=20),
         "--start-from",
         "default",
         "--bank",
@@ -90,13 +128,17 @@ def test_train_makes_working_detectors_from_the_shipped_one(tmp_path):
     assert (full.info.second_look is None, fast.info.second_look is None) == (False, True)
     assert all(scanner.scan(patched().picture).patched for scanner in (full, fast))
     assert weights_fingerprint(load_localiser(out)) != weights_fingerprint(load_localiser())
-    with (tmp_path / "mine.work/photos.csv").open() as listing:
-        assert sorted(row["split"] for row in csv.DictReader(listing)) == ["training"] * 9 + ["validation"] * 3
+    with (tmp_path / "mine.work/pictures.csv").open() as listing:
+        held_out = [row["kind"] for row in csv.DictReader(listing) if row["split"] == "validation"]
+    assert held_out == ["photos"] * 3 + ["harmless"]
+    assert full.info.provenance["scenes"]["printed"] == SCENES.printed
     assert "other settings (steps)" in run(*call, "--steps", 3, "--windows", 16).stderr
 
 
-def test_a_short_run_of_the_denoiser_already_reduces_noise(tmp_path):
-    train_denoiser(photo_folder(tmp_path / "photos", 8), tmp_path / "d.onnx", steps=250)
+def test_a_short_run_of_the_denoiser_already_reduces_noise(tmp_path, monkeypatch):
+    monkeypatch.setattr(denoiser, "JUDGED_SHARE", 0.012)  # One step for each judge.
+    photos = photo_folder(tmp_path / "photos", 8)
+    assert run("train-denoiser", photos, "--out", tmp_path / "d.onnx", "--steps", 250).exit_code == 0
     noisy = (crop(20) + np.random.default_rng(0).normal(0, 40, (224, 224, 3))).clip(0, 255).astype(np.uint8)
-    [denoised] = run_session(open_session(tmp_path / "d.onnx", 1), noisy[None])
-    assert (denoised.astype(int) - crop(20)).std() < 0.9 * (noisy.astype(int) - crop(20)).std()
+    [noise] = Graph(tmp_path / "d.onnx")(noisy[None])
+    assert (noisy - noise - crop(20)).std() < 0.7 * (noisy.astype(int) - crop(20)).std()

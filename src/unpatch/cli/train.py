@@ -13,24 +13,25 @@ OutFile = Annotated[Path, Option(metavar="FILE.onnx", help="The file to write. T
 def train(
     photos: Photos,
     out: OutFile,
-    patches: Annotated[Path | None, Option(help="A folder of your own patches, used beside the bank.")] = None,
+    patches: Annotated[Path | None, Option(help="Real patches, in a folder for each project.")] = None,
+    harmless: Annotated[
+        Path | None, Option(help="Harmless pictures that look like patches, in a folder for each source.")
+    ] = None,
     start_from: Annotated[
         str | None, Option(metavar="FILE", help="Train this detector further: a file, or default.")
     ] = None,
-    bank: Annotated[int, Option(min=1, help="How many patches to optimise.")] = 3600,
-    steps: Annotated[int, Option(min=1, help="The localiser's training steps.")] = 12_000,
-    windows: Annotated[int, Option(min=0, help="The verifier's examples; 0 for a detector without one.")] = 24_000,
+    bank: Annotated[int, Option(min=1, help="How many patches to optimise.")] = 1600,
+    steps: Annotated[int, Option(min=1, help="The localiser's training steps.")] = 14_000,
+    windows: Annotated[int, Option(min=0, help="The verifier's examples; 0 for a detector without one.")] = 48_000,
     seed: shell.Seed = 0,
     device: shell.Device = "auto",
 ) -> None:
     """Train a detector on your own photos."""
-    from unpatch.threats import load_patches
-
     with needs_extra("lab"), shell.progress_display() as progress:
         from unpatch.training import pipeline
 
-        recipe, own = pipeline.Recipe(bank, steps, windows, seed), load_patches(patches) if patches else []
-        for path in pipeline.train(photos, out, recipe, own, start_from, device, progress):
+        recipe = pipeline.Recipe(bank, steps, windows, seed)
+        for path in pipeline.train(photos, out, recipe, patches, start_from, device, progress, harmless):
             shell.say(f"Wrote {path}")
 
 

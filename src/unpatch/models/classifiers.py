@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torchvision.transforms import InterpolationMode
 from torchvision.transforms.v2 import functional as transforms
 
-from unpatch.detector.detector_file import open_session
+from unpatch.detector.session import open_session
 from unpatch.errors import UnpatchError
 from unpatch.media import Picture
 from unpatch.models.backbones import Normalise, fetching_weights, load_timm

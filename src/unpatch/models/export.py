@@ -22,7 +22,11 @@ class _FromPictures(nn.Module):
 
 
 def export_onnx(
-    network: nn.Module, output: str, side: int | None = None, optimise: bool = True, batch: int | None = None
+    network: nn.Module,
+    output: str | list[str],
+    side: int | None = None,
+    optimise: bool = True,
+    batch: int | None = None,
 ) -> onnx.ModelProto:
     """The graph takes `pictures`, batch x height x width x RGB uint8, and gives the network values from 0 to 1.
 
@@ -40,7 +44,7 @@ def export_module(
     module: nn.Module,
     example: Tensor,
     entry: str,
-    output: str,
+    output: str | list[str],
     free: dict[int, Any] | None = None,
     optimise: bool = True,
 ) -> onnx.ModelProto:
@@ -51,7 +55,7 @@ def export_module(
             module.eval().cpu(),
             (example,),
             input_names=[entry],
-            output_names=[output],
+            output_names=[output] if isinstance(output, str) else output,
             dynamic_shapes=(free,) if free else None,
             opset_version=OPSET,
             optimize=optimise,

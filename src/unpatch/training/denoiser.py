@@ -1,4 +1,8 @@
-"""Trains the blind denoiser that `Scanner.clean` uses."""
+"""Trains the blind denoiser that `Scanner.clean` uses.
+
+Pixel error alone smooths away what models need. So the last steps also ask pretrained classifiers, the judges,
+how differently they see the result and the original.
+"""
 
 import os
 from collections.abc import Sequence
@@ -10,128 +14,151 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from unpatch.detector.cleaning import despeckle
+from unpatch.detector.denoising import GENTLE_STRENGTH, despeckle
 from unpatch.media import Picture, list_pictures
 from unpatch.media.discovery import Sources
 from unpatch.models.backbones import Normalise, load_timm
 from unpatch.models.compute import fast_precision, pick_device, prepare_for_training, to_tensor
-from unpatch.models.export import export_onnx
 from unpatch.progress import Progress, silent
 from unpatch.storage.writing import claim_folder, replacing, write_bytes
+from unpatch.synthesis.pictures import fingerprint_of, load_photos, pixels_of
+from unpatch.synthesis.sampling import pick, random_crop, weighted
 from unpatch.threats import NOISES, add_noise, rng_for
 from unpatch.threats.printing import jpeg
-from unpatch.training.fitting import learning_rate
-from unpatch.training.photos import load_photos, random_crop
+from unpatch.training.noise_network import STRIDE, Denoiser, export_denoiser
+from unpatch.training.schedule import learning_rate
 
-BATCH, CROP, PEAK_RATE = 16, 64, 1.5e-3
-JUDGE = "resnet18.tv_in1k"
-FEATURE_SHARE, FEATURE_WEIGHT = 0.2, 1.0  # A fifth as many steps again add the judge's loss.
+WORK_VERSION = 2
+STEPS = 20_000
+PEAK_RATE = 3e-3
+PIXEL_BATCH, PIXEL_CROP = 16, 64
+JUDGED_BATCH, JUDGED_CROP = 6, 136
+JUDGED_SHARE = 0.2  # This many steps again are judged.
+# Each with the stages that are compared. Noise upsets the first, and the others cope with it.
+JUDGES = {"resnet18.tv_in1k": (2, 3, 4), "convnext_tiny.fb_in1k": (2, 3), "deit_tiny_patch16_224.fb_in1k": (7, 11)}
+JUDGE_WEIGHT = 0.5
+GRID_WEIGHT = 1.0
+STRENGTHS = (GENTLE_STRENGTH, GENTLE_STRENGTH, 1)  # At which the result is judged.
+ZOOM = (0.7, 1.1)
+SEVERITIES = {1: 0.2, 2: 0.4, 3: 0.2, 4: 0.1, 5: 0.1}
+MONOCHROME_SHARE = 0.06
+JPEG_SHARE = 0.12
 SAVE_EVERY = 500
-
-
-def _convolution(inputs: int, outputs: int, stride: int = 1) -> nn.Module:
-    return nn.Sequential(nn.Conv2d(inputs, outputs, 3, stride, 1), nn.ReLU())
-
-
-class Denoiser(nn.Module):
-    """A three-level U-Net that starts at half resolution and predicts the correction."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.down1 = nn.Sequential(nn.PixelUnshuffle(2), _convolution(12, 32), _convolution(32, 32))
-        self.down2 = nn.Sequential(_convolution(32, 64, 2), _convolution(64, 64))
-        self.bottom = nn.Sequential(_convolution(64, 96, 2), _convolution(96, 96), nn.ConvTranspose2d(96, 64, 2, 2))
-        self.up2 = nn.Sequential(_convolution(64, 64), nn.ConvTranspose2d(64, 32, 2, 2))
-        self.up1 = nn.Sequential(_convolution(32, 32), nn.Conv2d(32, 12, 3, 1, 1), nn.PixelShuffle(2))
-
-    def forward(self, pixels: Tensor) -> Tensor:
-        fine = self.down1((pixels - 0.5) * 4)
-        middle = self.down2(fine)
-        return pixels + self.up1(fine + self.up2(middle + self.bottom(middle))).float() / 4
-
-
-def _distance(one: Tensor, other: Tensor) -> Tensor:
-    """The root of each picture's own error, so that the heaviest noise does not drown out the rest."""
-    return (functional.mse_loss(one, other, reduction="none").mean((1, 2, 3)) + 1e-5).sqrt().mean()
-
-
-class _Judge(nn.Module):
-    """How differently a classifier sees two pictures. Pixel error alone smooths away the textures that models need."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        net = load_timm(JUDGE)
-        self.stem = nn.Sequential(Normalise.like(net), net.conv1, net.bn1, net.act1, net.maxpool, net.layer1)
-        self.stages = nn.ModuleList([net.layer2, net.layer3])
-        self.requires_grad_(False)
-
-    def forward(self, restored: Tensor, originals: Tensor) -> Tensor:
-        distances = []
-        with fast_precision(restored.device):
-            seen, wanted = (
-                self.stem(restored.contiguous(memory_format=torch.channels_last)),
-                self.stem(originals.contiguous(memory_format=torch.channels_last)),
-            )
-            for stage in self.stages:
-                seen, wanted = stage(seen), stage(wanted)
-                spread = wanted.float().std()
-                distances.append(_distance(seen.float() / spread, wanted.float() / spread))
-        return torch.stack(distances).mean()
-
-
-class _ToPictures(nn.Module):
-    def forward(self, pixels: Tensor) -> Tensor:
-        return (pixels * 255 + 0.5).clamp(0, 255).to(torch.uint8).permute(0, 2, 3, 1)
 
 
 def train_denoiser(
     photos: Sources,
     out: str | os.PathLike[str],
-    steps: int = 20_000,
+    steps: int = STEPS,
     seed: int = 0,
     device: str = "auto",
     progress: Progress = silent,
 ) -> None:
-    """Writes an ONNX graph from pictures to pictures. Resumes from the folder NAME.work."""
-    where, loaded, work = pick_device(device), load_photos(list_pictures(photos)), Path(out).with_suffix(".work")
-    claim_folder(work, "denoiser training", 1, {"photos": loaded.fingerprint, "steps": steps, "seed": seed})
+    """Writes an ONNX graph from pictures to their noise. Resumes from the folder NAME.work."""
+    where = pick_device(device)
+    path = Path(out)
+    entries = load_photos(list_pictures(photos))
+    work = path.with_suffix(".work")
+    settings = {"photos": fingerprint_of(entries), "steps": steps, "seed": seed}
+    claim_folder(work, "denoiser training", WORK_VERSION, settings)
     torch.manual_seed(seed)
-    network, checkpoint, start = Denoiser(), work / "denoiser.pt", 0
-    prepare_for_training(network, where)
-    adam = torch.optim.Adam(network.parameters(), PEAK_RATE, betas=(0.9, 0.99), fused=True)
+    denoiser = Denoiser()
+    judges = [_Judge(name) for name in JUDGES]
+    for network in (denoiser, *judges):
+        prepare_for_training(network, where)
+    adam = torch.optim.Adam(denoiser.parameters(), PEAK_RATE, betas=(0.9, 0.99), fused=True)
+    checkpoint = work / "denoiser.pt"
+    start = 0
     if checkpoint.exists():
         start, weights, moments = torch.load(checkpoint, "cpu", weights_only=True)
-        network.load_state_dict(weights)
+        denoiser.load_state_dict(weights)
         adam.load_state_dict(moments)
-    judge, total = _Judge().to(where), steps + round(steps * FEATURE_SHARE)
+    training = pixels_of(entries, "training")
+    total = steps + round(steps * JUDGED_SHARE)
     for step in range(start, total):
         rng = rng_for(seed, "denoiser", step)
-        noisy, clean = zip(*(_pair(loaded.training, rng) for _ in range(BATCH)), strict=True)
-        stage = (PEAK_RATE, step, steps) if step < steps else (PEAK_RATE / 2, step - steps, total - steps)
-        adam.param_groups[0]["lr"] = learning_rate(*stage)
-        with fast_precision(where):
-            restored = network(to_tensor(noisy, where))
-        loss = _distance(restored, originals := to_tensor(clean, where))
-        if step >= steps:
-            # Shifted at random, or the denoiser would draw a grid that lines up with the judge's strides.
-            top, left = rng.integers(4, size=2).tolist()
-            loss = loss + FEATURE_WEIGHT * judge(restored[..., top:, left:], originals[..., top:, left:])
+        if step < steps:
+            adam.param_groups[0]["lr"] = learning_rate(PEAK_RATE, step, steps)
+            loss = _pixel_loss(denoiser, training, rng, where)
+        else:
+            adam.param_groups[0]["lr"] = learning_rate(PEAK_RATE / 3, step - steps, total - steps)
+            loss = _judged_loss(denoiser, judges[step % len(judges)], training, rng, where)
         adam.zero_grad()
         loss.backward()
-        nn.utils.clip_grad_norm_(network.parameters(), 0.2)
+        nn.utils.clip_grad_norm_(denoiser.parameters(), 0.2)
         adam.step()
         if (step + 1) % SAVE_EVERY == 0 or step + 1 == total:
             with replacing(checkpoint) as partial:
-                torch.save((step + 1, network.state_dict(), adam.state_dict()), partial)
+                torch.save((step + 1, denoiser.state_dict(), adam.state_dict()), partial)
         progress("Training the denoiser", step + 1, total)
-    write_bytes(Path(out), export_onnx(nn.Sequential(network, _ToPictures()), "denoised").SerializeToString())
+    write_bytes(path, export_denoiser(denoiser))
 
 
-def _pair(photos: Sequence[Picture], rng: np.random.Generator) -> tuple[Picture, Picture]:
-    clean = np.ascontiguousarray(random_crop(photos, CROP, rng, (0.7, 1.1))[:, :: rng.choice([1, -1])])
-    noisy = add_noise(clean, str(rng.choice(NOISES)), int(rng.choice(5, p=[0.2, 0.4, 0.2, 0.1, 0.1])) + 1, rng)
-    if rng.random() < 0.06:  # A monochrome camera.
-        clean, noisy = (cv2.cvtColor(np.ascontiguousarray(each[..., 1]), cv2.COLOR_GRAY2RGB) for each in (clean, noisy))
-    if rng.random() < 0.15:
+class _Judge(nn.Module):
+    def __init__(self, name: str) -> None:
+        super().__init__()
+        any_size = {"dynamic_img_size": True} if "_patch16" in name else {}
+        self.network = load_timm(name, features_only=True, out_indices=JUDGES[name], **any_size)
+        self.normalise = Normalise.like(self.network)
+        self.requires_grad_(False)
+
+    def forward(self, restored: Tensor, originals: Tensor) -> Tensor:
+        pairs = zip(self._features(restored), self._features(originals), strict=True)
+        return torch.stack([_distance(seen / wanted.std(), wanted / wanted.std()) for seen, wanted in pairs]).mean()
+
+    def _features(self, pixels: Tensor) -> list[Tensor]:
+        with fast_precision(pixels.device):
+            stages = self.network(self.normalise(pixels).contiguous(memory_format=torch.channels_last))
+        return [stage.float() for stage in stages]
+
+
+def _distance(one: Tensor, other: Tensor) -> Tensor:
+    """The root of each picture's own error, so that the heaviest noise does not drown out the rest."""
+    return (functional.mse_loss(one, other, reduction="none").flatten(1).mean(1) + 1e-5).sqrt().mean()
+
+
+def _grid(error: Tensor) -> Tensor:
+    """How much of the error repeats with the network's stride, which the eye sees as a grid."""
+    by_phase = functional.pixel_unshuffle(error, STRIDE).mean((0, 2, 3)).view(3, -1)
+    return (by_phase.var(1).mean() + 1e-10).sqrt()
+
+
+def _pixel_loss(
+    denoiser: Denoiser, photos: Sequence[Picture], rng: np.random.Generator, device: torch.device
+) -> Tensor:
+    noisy, clean = _batch(photos, PIXEL_BATCH, PIXEL_CROP, rng, device)
+    with fast_precision(device):
+        noise = denoiser(noisy)
+    return _distance(noisy - noise, clean)
+
+
+def _judged_loss(
+    denoiser: Denoiser, judge: _Judge, photos: Sequence[Picture], rng: np.random.Generator, device: torch.device
+) -> Tensor:
+    noisy, clean = _batch(photos, JUDGED_BATCH, JUDGED_CROP, rng, device)
+    with fast_precision(device):
+        noise = denoiser(noisy)
+    restored = (noisy - pick(STRENGTHS, rng) * noise).clamp(0, 1)
+    # Shifted at random, or the denoiser would learn where the judge's strides fall.
+    top, left = rng.integers(STRIDE, size=2).tolist()
+    shifted = np.s_[..., top : top - STRIDE, left : left - STRIDE]
+    judged = judge(restored[shifted], clean[shifted])
+    return _distance(noisy - noise, clean) + JUDGE_WEIGHT * judged + GRID_WEIGHT * _grid(noisy - noise - clean)
+
+
+def _batch(
+    photos: Sequence[Picture], count: int, side: int, rng: np.random.Generator, device: torch.device
+) -> tuple[Tensor, Tensor]:
+    noisy, clean = zip(*(_pair(photos, side, rng) for _ in range(count)), strict=True)
+    return to_tensor(noisy, device), to_tensor(clean, device)
+
+
+def _pair(photos: Sequence[Picture], side: int, rng: np.random.Generator) -> tuple[Picture, Picture]:
+    clean = np.ascontiguousarray(random_crop(photos, side, rng, ZOOM)[:, :: pick((1, -1), rng)])
+    noisy = add_noise(clean, pick(NOISES, rng), weighted(SEVERITIES, rng), rng)
+    if rng.random() < MONOCHROME_SHARE:
+        clean = cv2.cvtColor(cv2.extractChannel(clean, 1), cv2.COLOR_GRAY2RGB)
+        noisy = cv2.cvtColor(cv2.extractChannel(noisy, 1), cv2.COLOR_GRAY2RGB)
+    if rng.random() < JPEG_SHARE:
         noisy = jpeg(noisy, int(rng.integers(70, 96)))
     return despeckle(noisy), clean

@@ -1,34 +1,45 @@
 """Fits the localiser in rounds. Between rounds it mines its own false alarms, and is attacked."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 from torch.utils.data import DataLoader, Dataset
 
-from unpatch.detector.candidates import STRIDE
 from unpatch.media import Picture, resize
 from unpatch.metrics import recall_at
 from unpatch.models.compute import fast_precision, prepare_for_training, to_tensor
-from unpatch.parallel import usable_cores
+from unpatch.parallel import batched, usable_cores
 from unpatch.progress import Progress
 from unpatch.storage.writing import replacing
+from unpatch.synthesis.bank import make_batch
+from unpatch.synthesis.materials import Materials, Spot
+from unpatch.synthesis.sampling import pick
+from unpatch.synthesis.scenes import make_scene
+from unpatch.synthesis.styles import RESNET18
 from unpatch.threats import Pasted, rng_for
-from unpatch.training.bank import STYLES, VICTIMS, make_batch
-from unpatch.training.localiser import Localiser, pooled
-from unpatch.training.scenes import Materials, Spot, make_scene
+from unpatch.training.localiser import STRIDE, Localiser, pooled
+from unpatch.training.recipe import Recipe
+from unpatch.training.schedule import learning_rate
 
-BATCH, CROP = 32, 128
-ROUND = 1000  # steps
-SAVE_EVERY = 100
+BATCH = 32
+CROP = 128
+ROUND = 2000  # steps
+SAVE_EVERY = 200
 PEAK_RATE = 1.2e-3
 EVASIVE_BATCHES = 2  # a round
+EVASION_WEIGHT = 0.7
+VALIDATION_SIDE = 192
+MOST_VALIDATION_SCENES = 2400
+VALIDATION_FALSE_ALARMS = 0.02
+MINED_PICTURES = 2000  # a round, of which the most suspect eighth give hard spots
+MOST_SPOTS = 1000
 
 
 @dataclass(frozen=True)
@@ -42,76 +53,73 @@ class Fitted:
 class _Batches(Dataset[tuple[np.ndarray, np.ndarray]]):
     """A step's scenes depend on the seed and the step alone, so a run resumes where it stopped."""
 
-    def __init__(self, materials: Materials, seed: int) -> None:
-        self.materials, self.seed = materials, seed
+    def __init__(self, materials: Materials, recipe: Recipe) -> None:
+        self.materials = materials
+        self.recipe = recipe
 
     def __getitem__(self, step: int) -> tuple[np.ndarray, np.ndarray]:
-        rng = rng_for(self.seed, "scenes", step)
-        scenes = [make_scene(self.materials, CROP, index % 2 == 0, rng) for index in range(BATCH)]
+        rng = rng_for(self.recipe.seed, "scenes", step)
+        scenes = [make_scene(self.materials, self.recipe.scenes, CROP, index % 2 == 0, rng) for index in range(BATCH)]
         return np.stack([scene.picture for scene in scenes]), np.stack([scene.mask for scene in scenes])
 
 
 def fit_localiser(
     network: Localiser,
-    materials: Materials,
-    validation: Sequence[Pasted],
-    steps: int,
-    seed: int,
+    training: Materials,
+    validation: Materials,
+    recipe: Recipe,
     checkpoint: Path,
     device: torch.device,
     progress: Progress,
 ) -> Fitted:
     """Returns the running average of the weights, from the round with the best validation recall."""
+    steps = recipe.steps
     prepare_for_training(network, device)
     average = AveragedModel(network, multi_avg_fn=get_ema_multi_avg_fn(1 - min(0.5, 25 / steps)), use_buffers=True)
     adam = torch.optim.AdamW(network.parameters(), PEAK_RATE, weight_decay=0.02, fused=True)
-    parts = {"network": network, "average": average, "adam": adam}
-    state: dict = {"step": 0, "history": [], "best": None, "spots": [], "evasive": []}
+    parts: dict[str, Any] = {"network": network, "average": average, "adam": adam}
+    state: dict[str, Any] = {"step": 0, "history": [], "best": None, "spots": [], "evasive": []}
     if checkpoint.exists():
         state = torch.load(checkpoint, "cpu", weights_only=True)
         for name, part in parts.items():
-            part.load_state_dict(state[name])  # type: ignore[attr-defined]
+            part.load_state_dict(state[name])
+    workers = usable_cores() - 1 if device.type == "cuda" else 0
     while (start := state["step"]) < steps:
         end = min(steps, (start // ROUND + 1) * ROUND)
-        current = replace(
-            materials,
-            patches=[*materials.patches, *(patch for batch in state["evasive"] for patch in batch.numpy())],
-            hard_spots=[Spot(*spot) for spot in state["spots"]],
-        )
-        workers = usable_cores() - 1 if device.type == "cuda" else 0
-        for pictures, masks in DataLoader(
-            _Batches(current, seed), None, sampler=range(start, end), num_workers=workers
-        ):
+        evasive = [patch for batch in state["evasive"] for patch in batch.numpy()]
+        current = replace(training, bank=[*training.bank, *evasive], hard_spots=_spots_in(state))
+        batches = DataLoader(_Batches(current, recipe), None, sampler=range(start, end), num_workers=workers)
+        for pictures, masks in batches:
             adam.param_groups[0]["lr"] = learning_rate(PEAK_RATE, state["step"], steps)
             with fast_precision(device):
                 logits = network.train()(pictures.to(device).permute(0, 3, 1, 2) / 255)
             adam.zero_grad()
             _loss(logits.float(), masks.to(device)).backward()
-            torch.nn.utils.clip_grad_norm_(network.parameters(), 2)
+            nn.utils.clip_grad_norm_(network.parameters(), 2)
             adam.step()
             average.update_parameters(network)
             state["step"] += 1
             if state["step"] == end:
-                _end_round(average.module.eval(), materials, validation, state, steps, seed, device)
+                _end_round(average.module.eval(), training, validation, recipe, state, device)
             if state["step"] % SAVE_EVERY == 0 or state["step"] == end:
                 with replacing(checkpoint) as partial:
-                    torch.save(state | {name: part.state_dict() for name, part in parts.items()}, partial)  # type: ignore[attr-defined]
+                    torch.save(state | {name: part.state_dict() for name, part in parts.items()}, partial)
             progress("Training the localiser", state["step"], steps)
-    best = Localiser(pretrained=False)
+    best = Localiser(pretrained=False, architecture=network.pyramid.architecture)
     best.load_state_dict(state["best"])
-    return Fitted(best.eval(), state["history"], [Spot(*spot) for spot in state["spots"]])
+    return Fitted(best.eval(), state["history"], _spots_in(state))
 
 
-def learning_rate(peak: float, step: int, steps: int) -> float:
-    """A short warm-up, then half a cosine."""
-    return peak * min(1, (step + 1) / (0.02 * steps)) * (0.505 + 0.495 * math.cos(math.pi * step / steps))
+def _spots_in(state: dict[str, Any]) -> list[Spot]:
+    return [Spot(*spot) for spot in state["spots"]]
 
 
 def _loss(logits: Tensor, masks: Tensor) -> Tensor:
     """Every cell counts for the mask. The verdict hangs on two places: the worst clean one, and the patch's best."""
     cover = functional.avg_pool2d(masks[:, None].float(), STRIDE)
     cells = functional.binary_cross_entropy_with_logits(logits, cover[:, 0])
-    evidence, near = pooled(logits), functional.max_pool2d(cover, 3, 1, 1)[:, 0] > 0
+    evidence = pooled(logits)
+    near = functional.max_pool2d(cover, 3, 1, 1)[:, 0] > 0
     worst_clean = evidence.masked_fill(near, -30).flatten(1).amax(1)
     best_patched = evidence.masked_fill(~near, -30).flatten(1).amax(1)[near.flatten(1).any(1)]
     # Some patches are lost to blur and noise; the floor keeps them from dominating.
@@ -120,57 +128,66 @@ def _loss(logits: Tensor, masks: Tensor) -> Tensor:
 
 
 def _end_round(
-    network: torch.nn.Module,
-    materials: Materials,
-    validation: Sequence[Pasted],
-    state: dict,
-    steps: int,
-    seed: int,
+    network: nn.Module,
+    training: Materials,
+    validation: Materials,
+    recipe: Recipe,
+    state: dict[str, Any],
     device: torch.device,
 ) -> None:
-    recall, step = _validation_recall(network, validation, device), state["step"]
+    recall = _validation_recall(network, _validation_scenes(validation, recipe), device)
     if all(recall >= entry["recall"] for entry in state["history"]):
         state["best"] = {name: value.cpu().clone() for name, value in network.state_dict().items()}
-    state["history"].append({"step": step, "recall": recall})
-    if step == steps:
+    state["history"].append({"step": state["step"], "recall": recall})
+    if state["step"] == recipe.steps:
         return
-    rng = rng_for(seed, "round", step)
-    state["spots"] = [*state["spots"], *map(astuple, _hard_spots(network, materials.photos, rng, device))][-1000:]
+    rng = rng_for(recipe.seed, "round", state["step"])
+    spots = _hard_spots(network, training.clean_pictures, rng, device)
+    state["spots"] = [*state["spots"], *map(astuple, spots)][-MOST_SPOTS:]
 
     def suspicion(pictures: Tensor) -> Tensor:
-        return 0.7 * functional.softplus(pooled(network(pictures)).flatten(1).amax(1)).mean()
+        return EVASION_WEIGHT * functional.softplus(pooled(network(pictures)).flatten(1).amax(1)).mean()
 
     for _ in range(EVASIVE_BATCHES):
-        batch = make_batch(materials.photos, VICTIMS[0], str(rng.choice(STYLES)), rng, device, suspicion)
-        state["evasive"].append(torch.from_numpy(batch))
+        style = pick(list(recipe.styles.values()), rng)
+        state["evasive"].append(torch.from_numpy(make_batch(training.photos, RESNET18, style, rng, device, suspicion)))
 
 
 @torch.no_grad()
-def _evidence(network: torch.nn.Module, pictures: Sequence[Picture], device: torch.device) -> Tensor:
+def _evidence(network: nn.Module, pictures: Sequence[Picture], device: torch.device) -> Tensor:
     with fast_precision(device):
-        maps = [network(to_tensor(pictures[i : i + 8], device)).float() for i in range(0, len(pictures), 8)]
+        maps = [network(to_tensor(batch, device)).float() for batch in batched(pictures, 8)]
     return pooled(torch.cat(maps)).cpu()
 
 
-def _validation_recall(network: torch.nn.Module, scenes: Sequence[Pasted], device: torch.device) -> float:
-    """The share of patched scenes that outscore 99% of the others."""
+def _validation_scenes(materials: Materials, recipe: Recipe) -> list[Pasted]:
+    """Three scenes a photo, of which one is patched."""
+    rng = rng_for(recipe.seed, "validation scenes")
+    count = min(3 * len(materials.photos), MOST_VALIDATION_SCENES)
+    return [make_scene(materials, recipe.scenes, VALIDATION_SIDE, index % 3 == 0, rng) for index in range(count)]
+
+
+def _validation_recall(network: nn.Module, scenes: Sequence[Pasted], device: torch.device) -> float:
     scores = _evidence(network, [scene.picture for scene in scenes], device).flatten(1).amax(1).numpy()
     patched = np.array([scene.mask.any() for scene in scenes])
-    return recall_at(scores[~patched], scores[patched], 0.01)
+    return recall_at(scores[~patched], scores[patched], VALIDATION_FALSE_ALARMS)
 
 
 def _hard_spots(
-    network: torch.nn.Module, photos: Sequence[Picture], rng: np.random.Generator, device: torch.device
+    network: nn.Module, pictures: Sequence[Picture], rng: np.random.Generator, device: torch.device
 ) -> list[Spot]:
-    """The most suspect place in the most suspect eighth of the photos, each seen at a random size."""
-    width, height = int(rng.choice([192, 288, 384])), int(rng.choice([192, 288]))
-    chosen = rng.permutation(len(photos))[:2000]
-    maps = _evidence(network, [resize(photos[index], width, height) for index in chosen], device)
+    """The most suspect place in the most suspect eighth of the pictures, each seen at a random size."""
+    width = pick((192, 288, 384), rng)
+    height = pick((192, 288), rng)
+    chosen = rng.permutation(len(pictures))[:MINED_PICTURES].tolist()
+    maps = _evidence(network, [resize(pictures[index], width, height) for index in chosen], device)
     peaks, places = maps.flatten(1).max(1)
     spots = []
     for rank in peaks.argsort(descending=True)[: -(-len(chosen) // 8)].tolist():
         row, column = divmod(int(places[rank]), maps.shape[2])
-        down, across = (np.array(photos[chosen[rank]].shape[:2]) / (height, width)).tolist()
-        x, y = (column + 0.5) * STRIDE * across, (row + 0.5) * STRIDE * down
-        spots.append(Spot(int(chosen[rank]), x, y, (down * across) ** -0.5))
+        down = pictures[chosen[rank]].shape[0] / height
+        across = pictures[chosen[rank]].shape[1] / width
+        x = (column + 0.5) * STRIDE * across
+        y = (row + 0.5) * STRIDE * down
+        spots.append(Spot(chosen[rank], x, y, (down * across) ** -0.5))
     return spots

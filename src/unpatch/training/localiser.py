@@ -3,17 +3,21 @@
 from torch import Tensor, nn
 from torch.nn import functional
 
+from unpatch.detector.detector_file import Pyramid
 from unpatch.models.backbones import Normalise, load_timm
 
 BACKBONE = "mobilenetv4_conv_small.e2400_r224_in1k"
+STRIDE = 8
+PADDING = 16
 
 
 class Localiser(nn.Module):
     """MobileNetV4's first three stages and a mask head. Height and width must be multiples of 16."""
 
-    def __init__(self, pretrained: bool = True) -> None:
+    def __init__(self, pretrained: bool = True, architecture: str = BACKBONE) -> None:
         super().__init__()
-        backbone = load_timm(BACKBONE, pretrained)
+        self.pyramid = Pyramid(STRIDE, PADDING, architecture)
+        backbone = load_timm(architecture, pretrained)
         self.normalise = Normalise.like(backbone)
         self.fine = nn.Sequential(backbone.conv_stem, backbone.bn1, *backbone.blocks[:2])
         self.coarse = backbone.blocks[2]

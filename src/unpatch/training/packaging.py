@@ -1,56 +1,68 @@
 """Between trained networks and detector files."""
 
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import onnx
 import torch
 
 from unpatch.detector import Scanner
-from unpatch.detector.detector_file import DetectorInfo, ModelSource, write_detector
+from unpatch.detector.detector_file import DetectorInfo, ModelSource, stored_tensors, write_detector
 from unpatch.errors import UnpatchError
 from unpatch.media import Picture, resize_short_side
 from unpatch.parallel import ordered_map
 from unpatch.scanning.calibration import calibrated
-from unpatch.threats import paper_crop, rng_for
+from unpatch.synthesis.materials import Materials
+from unpatch.synthesis.pictures import MAX_SHORT_SIDE
+from unpatch.synthesis.sampling import pick
+from unpatch.threats import NOISES, add_noise, paper_crop, rng_for
 from unpatch.training.localiser import Localiser
-from unpatch.training.photos import MAX_SHORT_SIDE
+from unpatch.training.recipe import Recipe
 
-FALSE_ALARM_RATE = 0.005
+_TAIL = 0.05  # of the clean scores, whose spread gives the allowance for size
 
 
 def load_localiser(model: ModelSource | None = None) -> Localiser:
     """A detector file's localiser, back in torch for fine-tuning or for an adaptive attack."""
-    path = Scanner(model, threads=1).path
-    network, graph = Localiser(pretrained=False), onnx.load(path, load_external_data=False).graph
-    branches = [attribute.g for node in graph.node if node.op_type == "If" for attribute in node.attribute]
-    stored = {tensor.name: tensor for part in (graph, *branches) for tensor in part.initializer}
+    scanner = Scanner(model, threads=1)
+    foreign = UnpatchError(f"{scanner.path} holds no localiser that `unpatch train` made")
+    if scanner.info.pyramid is None:
+        raise foreign
+    network = Localiser(pretrained=False, architecture=scanner.info.pyramid.architecture)
+    stored = dict(stored_tensors(scanner.path))
     wanted = [name for name in network.state_dict() if not name.endswith("num_batches_tracked")]
     if any(f"network.{name}" not in stored for name in wanted):
-        raise UnpatchError(f"{path} holds no localiser that `unpatch train` made")
-    weights = {name: torch.tensor(onnx.numpy_helper.to_array(stored[f"network.{name}"])) for name in wanted}
-    network.load_state_dict(weights, strict=False)
+        raise foreign
+    network.load_state_dict({name: torch.tensor(stored[f"network.{name}"]) for name in wanted}, strict=False)
     return network.eval()
 
 
-def set_threshold(graph: bytes, info: DetectorInfo, photos: Sequence[Picture], seed: int) -> DetectorInfo:
-    """Measures the allowance for size and then the threshold, on validation photos and through the real scanner."""
-    crops, rng = _evidence(graph, info, map(paper_crop, photos)), rng_for(seed, "calibration")
-    if not info.second_look:  # The allowance is in the localiser's units, so a second stage keeps it.
-        # The highest of many exponential-tailed scores grows by the tail's scale for each e-fold more of them.
-        tail = np.sort(crops)[-max(2, len(crops) // 20) :]
-        info = replace(info, size_slope=round(float((tail[1:] - tail[0]).mean()), 3))
-    # Each photo counts twice: as a 224 px crop, and whole, at a size between its own and the finest scale.
-    wholes = (resize_short_side(photo, rng.uniform(min(photo.shape[:2]), MAX_SHORT_SIDE)) for photo in photos)
-    evidence = crops + _evidence(graph, info, wholes)
+def with_size_allowance(graph: bytes, info: DetectorInfo, validation: Materials) -> DetectorInfo:
+    """The highest of many exponential-tailed scores grows by the tail's scale for each e-fold more of them."""
+    crops = _evidence(graph, info, map(paper_crop, validation.photos))
+    tail = np.sort(crops)[-max(2, round(len(crops) * _TAIL)) :]
+    return replace(info, size_slope=round(float((tail[1:] - tail[0]).mean()), 3))
+
+
+def with_threshold(graph: bytes, info: DetectorInfo, validation: Materials, recipe: Recipe) -> DetectorInfo:
+    """Measured on the validation pictures, through the real scanner."""
+    evidence = _evidence(graph, info, _views(validation, rng_for(recipe.seed, "calibration")))
     # Few photos cannot vouch for the usual rate. The detector then carries the lowest that they can.
-    return calibrated(info, evidence, max(FALSE_ALARM_RATE, 1 / (len(evidence) + 1)))
+    return calibrated(info, evidence, max(recipe.false_alarm_rate, 1 / (len(evidence) + 1)))
 
 
-def _evidence(graph: bytes, info: DetectorInfo, pictures: Iterator[Picture]) -> list[float]:
+def _views(validation: Materials, rng: np.random.Generator) -> Iterator[Picture]:
+    """Each picture three times: as a 224 px crop, whole at some size up to the finest scale, and once more."""
+    for picture in validation.clean_pictures:
+        yield paper_crop(picture)
+        yield resize_short_side(picture, rng.uniform(min(picture.shape[:2]), MAX_SHORT_SIDE))
+    yield from (add_noise(paper_crop(photo), pick(NOISES, rng), seed=rng) for photo in validation.photos)
+    yield from validation.harmless
+
+
+def _evidence(graph: bytes, info: DetectorInfo, pictures: Iterable[Picture]) -> list[float]:
     with tempfile.TemporaryDirectory() as folder:
         write_detector(graph, info, path := Path(folder) / "draft.onnx")
         scanner = Scanner(path, threads=1)

@@ -1,15 +1,16 @@
-"""From a folder of clean photos to detector files."""
+"""From folders of pictures to detector files."""
 
 import os
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
-import numpy as np
 import torch
 
-from unpatch.detector.detector_file import DetectorInfo, ModelSource, Pyramid, detector_path, write_detector
+from unpatch.detector.detector_file import DetectorInfo, ModelSource, detector_path, write_detector
+from unpatch.detector.session import Graph
 from unpatch.errors import UnpatchError
 from unpatch.media import list_pictures
 from unpatch.models.compute import pick_device, weights_fingerprint
@@ -17,103 +18,128 @@ from unpatch.models.export import export_onnx
 from unpatch.progress import Progress, silent
 from unpatch.storage.tables import write_table
 from unpatch.storage.writing import claim_folder, refuse_to_replace
-from unpatch.threats import Patch
-from unpatch.threats.patch_sets import fingerprint
-from unpatch.training import verifier, windows
-from unpatch.training.bank import make_bank
+from unpatch.synthesis.bank import make_bank
+from unpatch.synthesis.materials import Materials, gather
+from unpatch.synthesis.people import find_people
+from unpatch.synthesis.pictures import Entry, fingerprint_of, load_harmless, load_photos, load_real_patches, pixels_of
+from unpatch.training.encoder import Encoder, export_encoder
 from unpatch.training.fitting import fit_localiser
+from unpatch.training.joining import join_stages
 from unpatch.training.localiser import Localiser
-from unpatch.training.materials import gather, validation_scenes
-from unpatch.training.packaging import load_localiser, set_threshold
-from unpatch.training.photos import load_photos
+from unpatch.training.outliner import fit_outliner
+from unpatch.training.packaging import load_localiser, with_size_allowance, with_threshold
+from unpatch.training.recipe import Recipe
+from unpatch.training.verifier import fit_verifier
+from unpatch.training.windows import WindowMaker
 
-FORMAT_VERSION = 1
+WORK_VERSION = 2
+_VALIDATION_WINDOWS = 1 / 6  # of the training windows
+_FEWEST_WINDOWS = 16
 
-
-@dataclass(frozen=True)
-class Recipe:
-    """The defaults made the shipped detectors."""
-
-    bank: int = 3600
-    """Patches to optimise."""
-    steps: int = 12_000
-    windows: int = 24_000
-    """Examples for the verifier. With 0 there is none."""
-    seed: int = 0
+Folder = str | os.PathLike[str]
 
 
 def train(
-    photos: str | os.PathLike[str],
-    out: str | os.PathLike[str],
+    photos: Folder,
+    out: Folder,
     recipe: Recipe | None = None,
-    patches: Sequence[Patch] = (),
+    patches: Folder | None = None,
     start_from: ModelSource | None = None,
     device: str = "auto",
     progress: Progress = silent,
+    harmless: Folder | None = None,
 ) -> list[Path]:
     """Writes the detector to `out`, and its localiser alone beside it as NAME-fast.onnx. Returns their paths.
 
-    `patches` are the user's own, used beside the bank. `start_from` is a detector whose localiser is trained further.
-    The folder NAME.work keeps the progress, so the same call resumes, and lists the photos in photos.csv.
+    Args:
+        photos: clean photos. A quarter are kept back for validation.
+        out: ends in .onnx. The folder NAME.work keeps the progress, so the same call resumes, and lists the pictures.
+        recipe: the sizes, the seed, and every number of the scenes.
+        patches: real patches, used beside the bank. With five folders or more, a fifth of those are kept back.
+        start_from: a detector whose localiser is trained further.
+        device: "auto", "cpu" or "cuda".
+        progress: called with the stage, the units done and their total.
+        harmless: pictures that look like patches and are none. Folders are kept back as for `patches`.
     """
-    path, recipe, where = Path(out), recipe or Recipe(), pick_device(device)
+    path = Path(out)
+    recipe = recipe or Recipe()
+    where = pick_device(device)
     if path.suffix != ".onnx":
         raise UnpatchError(f"{path} must end in .onnx")
-    fast, work = path.with_stem(f"{path.stem}-fast") if recipe.windows else path, path.with_suffix(".work")
-    torch.manual_seed(recipe.seed)
-    network, loaded = load_localiser(start_from) if start_from else Localiser(), load_photos(list_pictures(photos))
-    own = [
-        patch.rgba if patch.rgba[..., 3].min() < 255 else np.ascontiguousarray(patch.rgba[..., :3]) for patch in patches
-    ]
-    settings = {
-        **asdict(recipe),
-        "photos": loaded.fingerprint,
-        "own_patches": fingerprint(own) if own else None,
-        "start_from": weights_fingerprint(network) if start_from else None,
-    }
+    fast = path.with_stem(f"{path.stem}-fast") if recipe.windows else path
+    work = path.with_suffix(".work")
     for output in (path, fast):
         refuse_to_replace(output, [detector_path(start_from)] if start_from else [])
         if output.exists() and not work.exists():
             raise UnpatchError(f"{output} is already there, from another run; choose another name")
-    claim_folder(work, "training", FORMAT_VERSION, settings)
-    listing = (
-        {"file": os.path.relpath(file, photos), "split": split, "sha256": digest}
-        for file, digest, split in sorted(loaded.listing)
-    )
-    write_table(work / "photos.csv", listing)
-    # First, in case its weights cannot be had.
-    features = windows.feature_graph(work / "features.onnx") if recipe.windows else None
-
-    bank = make_bank(loaded.training, recipe.bank, recipe.seed, work / "bank", where, progress)
-    training = gather(loaded.training, bank.training, own, recipe.seed, "training")
-    validation = gather(loaded.validation, bank.validation, [], recipe.seed, "validation")
-    scenes = validation_scenes(validation, recipe.seed)
-    fitted = fit_localiser(network, training, scenes, recipe.steps, recipe.seed, work / "localiser.pt", where, progress)
-    provenance = {
-        "unpatch": version("unpatch"),
-        **settings,
-        "training_photos": len(loaded.training),
-        "validation_photos": len(loaded.validation),
-        "validation_recall": fitted.history,
+    torch.manual_seed(recipe.seed)
+    network = load_localiser(start_from) if start_from else Localiser()
+    folders = {"photos": photos, "harmless": harmless, "patches": patches}
+    pictures = _load(folders, path.parent)
+    settings = {
+        **asdict(recipe),
+        **{kind: fingerprint_of(entries) for kind, entries in pictures.items()},
+        "start_from": weights_fingerprint(network) if start_from else None,
     }
+    claim_folder(work, "training", WORK_VERSION, settings)
+    _write_listing(work / "pictures.csv", folders, pictures)
+    # First, in case its weights cannot be had.
+    encoder_files = export_encoder(recipe.verifier, work) if recipe.windows else None
+
+    training, validation = _materials(pictures, recipe, work, where, progress)
+    fitted = fit_localiser(network, training, validation, recipe, work / "localiser.pt", where, progress)
+    provenance = {"unpatch": version("unpatch"), **settings, **_counts(pictures), "validation_recall": fitted.history}
     localiser = export_onnx(fitted.localiser, "logits", optimise=False)
     graph = localiser.SerializeToString()
-    info = set_threshold(graph, DetectorInfo(np.inf, Pyramid(), provenance=provenance), loaded.validation, recipe.seed)
+    info = with_size_allowance(graph, DetectorInfo(0, network.pyramid, provenance=provenance), validation)
+    info = with_threshold(graph, info, validation, recipe)
     write_detector(graph, info, fast)
-    if features is None:
+    if encoder_files is None:
         return [fast]
 
-    # Patches that look like objects are the verifier's special task, so it sees them three times as often.
-    training = replace(training, patches=bank.training + 2 * bank.objects, hard_spots=fitted.hard_spots)
-    examples, held_out = (
-        windows.collect_windows(materials, fast, features, count, recipe.seed, work / name, progress)
-        for name, materials, count in (
-            ("training windows", replace(training, for_verifier=True), recipe.windows),
-            ("validation windows", replace(validation, for_verifier=True), max(16, recipe.windows // 8)),
-        )
-    )
-    head = verifier.fit_head(examples, recipe.seed)
-    info = replace(info, second_look=verifier.choose_second_look(head, held_out, info.calibration))
-    graph = verifier.join_stages(localiser, features, head).SerializeToString()
-    write_detector(graph, set_threshold(graph, info, loaded.validation, recipe.seed), path)
+    encoder = Encoder(encoder_files)
+    maker = WindowMaker(replace(training, hard_spots=fitted.hard_spots), recipe, network.pyramid, Graph(fast), encoder)
+    examples = maker.collect(max(_FEWEST_WINDOWS, recipe.windows), work / "training windows", progress)
+    count = max(_FEWEST_WINDOWS, round(recipe.windows * _VALIDATION_WINDOWS))
+    held_out = replace(maker, materials=validation).collect(count, work / "validation windows", progress)
+    verifier = fit_verifier(examples, held_out, encoder.early_width, info.calibration, recipe)
+    outliner = fit_outliner(training, recipe, network.pyramid, Graph(fast), work / "outliner.pt", where, progress)
+    graph = join_stages(localiser, encoder_files, verifier, outliner)
+    info = with_threshold(graph, replace(info, second_look=verifier.second_look), validation, recipe)
+    write_detector(graph, info, path)
     return [path, fast]
+
+
+def _load(folders: dict[str, Any], scratch: Path) -> dict[str, list[Entry]]:
+    scratch.mkdir(parents=True, exist_ok=True)
+    loaders = {"photos": load_photos, "harmless": load_harmless, "patches": load_real_patches}
+    return {kind: loaders[kind](list_pictures(folder), scratch) if folder else [] for kind, folder in folders.items()}
+
+
+def _materials(
+    pictures: dict[str, list[Entry]], recipe: Recipe, work: Path, device: torch.device, progress: Progress
+) -> Sequence[Materials]:
+    """For training, and for validation."""
+    photos, harmless, patches = pictures["photos"], pictures["harmless"], pictures["patches"]
+    backgrounds = pixels_of(photos, "training")
+    bank = make_bank(backgrounds, recipe.bank, recipe.styles, recipe.seed, work / "bank", device, progress)
+    materials = []
+    for split in ("training", "validation"):
+        clean = pixels_of(photos, split) + pixels_of(harmless, split)
+        people = find_people(clean, work / "people" / split, device, progress)
+        materials.append(gather(split, photos, harmless, patches, bank, people, recipe.scenes, recipe.seed))
+    return materials
+
+
+def _counts(pictures: dict[str, list[Entry]]) -> dict[str, int]:
+    splits = ("training", "validation")
+    return {f"{split}_{kind}": len(pixels_of(entries, split)) for kind, entries in pictures.items() for split in splits}
+
+
+def _write_listing(path: Path, folders: dict[str, Any], pictures: dict[str, list[Entry]]) -> None:
+    rows = (
+        {"kind": kind, "file": os.path.relpath(entry.path, folders[kind]), "split": entry.split, "sha256": entry.sha256}
+        for kind, entries in pictures.items()
+        for entry in sorted(entries, key=lambda entry: entry.path)
+    )
+    write_table(path, rows)

@@ -1,87 +1,108 @@
-"""The verifier: a small head on frozen DINOv2 features, which carry over to printed patches and to other attacks."""
+"""The verifier: two small heads on the frozen encoder, and the rule by which its opinion counts."""
 
 from collections.abc import Sequence
-from pathlib import Path
+from dataclasses import dataclass
 
 import numpy as np
-import onnx
 import torch
-from onnx import compose, helper
 from sklearn.linear_model import LogisticRegression
 from torch import Tensor, nn
 from torch.nn import functional
 
 from unpatch.detector.detector_file import SecondLook
-from unpatch.models.export import export_module
-from unpatch.training.fitting import learning_rate
-from unpatch.training.packaging import FALSE_ALARM_RATE
-from unpatch.training.windows import SIDE, WIDTH
+from unpatch.training.recipe import Recipe, VerifierRecipe
+from unpatch.training.schedule import learning_rate
 
-EPOCHS, BATCH, PEAK_RATE, HIDDEN = 3, 64, 1e-3, 128
-# Heavy noise blurs DINOv2's view. With more weight, its guesses overrule the localiser and raise false alarms.
-MOST_WEIGHT = 1.5
-LIMIT = 8.0
-LOOK_SHARE = 0.35  # of clean pictures, which keeps the typical scan as fast as the localiser alone
+BATCH = 128
+PEAK_RATE = 1e-3
+LIMIT = 10.0
+WEIGHTS = (0.25, 3.0)  # The range of the verifier's weight against the localiser.
+# What the short cuts may cost, as shares of the validation windows.
+PATCHES_LOST_EARLY = 0.01
+HARMLESS_ACCEPTED_EARLY = 0.0005
+HARMLESS_ACCEPTED_UNSEEN = 0.001
 
 
 class Head(nn.Module):
+    """From a window's extent and features, in one row, to its logit."""
+
     mean: Tensor
     spread: Tensor
 
-    def __init__(self, features: Tensor) -> None:
+    def __init__(self, examples: Tensor, recipe: VerifierRecipe) -> None:
         super().__init__()
-        self.register_buffer("mean", features.mean(0))
-        self.register_buffer("spread", features.std(0) + 1e-6)
-        self.layers = nn.Sequential(
-            nn.Dropout(0.3), nn.Linear(WIDTH, HIDDEN), nn.GELU(), nn.Dropout(0.3), nn.Linear(HIDDEN, 1)
-        )
+        self.side = recipe.side
+        self.register_buffer("mean", examples[:, 1:].float().mean(0))
+        self.register_buffer("spread", examples[:, 1:].float().std(0) + 1e-4)
+        self.dropout = nn.Dropout(recipe.dropout)
+        self.from_features = nn.Linear(len(self.mean), recipe.hidden)
+        self.from_enlargement = nn.Linear(1, recipe.hidden, bias=False)
+        self.logit = nn.Linear(recipe.hidden, 1)
 
-    def forward(self, features: Tensor) -> Tensor:
-        return self.layers((features - self.mean) / self.spread)[..., None]  # A map of one cell, like the localiser's.
+    def forward(self, rows: Tensor) -> Tensor:
+        enlargement = (self.side / rows[:, :1]).log().clamp(min=0)
+        features = self.dropout((rows[:, 1:] - self.mean) / self.spread)
+        hidden = functional.gelu(self.from_features(features) + self.from_enlargement(enlargement))
+        return self.logit(self.dropout(hidden))[..., None]  # A map of one cell, like the localiser's.
 
 
-def fit_head(windows: np.ndarray, seed: int) -> Head:
-    """Takes seconds on a CPU."""
-    torch.manual_seed(seed)
-    features, patched = torch.tensor(windows["features"].astype(np.float32)), torch.tensor(windows["cover"] > 0)
-    head, steps = Head(features), -(-EPOCHS * len(windows) // BATCH)
-    adam = torch.optim.AdamW(head.parameters(), PEAK_RATE, weight_decay=0.1, fused=True)
+@dataclass(frozen=True)
+class Verifier:
+    early: Head
+    full: Head
+    exits: tuple[float, float]
+    """An early logit outside this range is the answer."""
+    second_look: SecondLook
+
+
+def fit_verifier(
+    training: np.ndarray, validation: np.ndarray, early_width: int, clean_evidence: Sequence[float], recipe: Recipe
+) -> Verifier:
+    """The heads learn from the training windows. All else is chosen on projects and sources that they never saw."""
+    early = fit_head(training, early_width, recipe)
+    full = fit_head(training, None, recipe)
+    early_logits = logits_of(early, validation)
+    opinions = logits_of(full, validation).clip(-LIMIT, LIMIT)
+    evidence = validation["evidence"]
+    patched = validation["patched"]
+    accepted = patched & (opinions >= np.median(opinions))
+    low = np.quantile(early_logits[accepted if accepted.any() else patched], PATCHES_LOST_EARLY)
+    high = np.quantile(early_logits[~patched], 1 - HARMLESS_ACCEPTED_EARLY)
+    of_localiser, of_verifier = LogisticRegression().fit(np.c_[evidence, opinions], patched).coef_[0]
+    second_look = SecondLook(
+        side=recipe.verifier.side,
+        doubt=_rounded(np.quantile(clean_evidence, 1 - recipe.verifier.look_share)),
+        sure=_rounded(max(np.quantile(evidence[~patched], 1 - HARMLESS_ACCEPTED_UNSEEN), *clean_evidence)),
+        weight=_rounded(np.clip(of_verifier / max(of_localiser, 1e-3), *WEIGHTS)),
+        limit=LIMIT,
+    )
+    return Verifier(early, full, (_rounded(min(low, 0)), _rounded(max(high, 0))), second_look)
+
+
+def fit_head(windows: np.ndarray, width: int | None, recipe: Recipe) -> Head:
+    """On the first `width` features. Takes seconds on a CPU."""
+    torch.manual_seed(recipe.seed)
+    rows = _rows(windows, width)
+    patched = torch.tensor(windows["patched"]).float()
+    head = Head(rows, recipe.verifier)
+    steps = -(-recipe.verifier.epochs * len(windows) // BATCH)
+    adam = torch.optim.AdamW(head.parameters(), PEAK_RATE, weight_decay=recipe.verifier.weight_decay, fused=True)
     for step, batch in enumerate(torch.randint(len(windows), (steps, BATCH))):
         adam.param_groups[0]["lr"] = learning_rate(PEAK_RATE, step, steps)
         adam.zero_grad()
-        functional.binary_cross_entropy_with_logits(head(features[batch]).flatten(), patched[batch].float()).backward()
+        functional.binary_cross_entropy_with_logits(head(rows[batch].float()).flatten(), patched[batch]).backward()
         adam.step()
     return head.eval()
 
 
 @torch.no_grad()
-def choose_second_look(head: Head, validation: np.ndarray, clean_evidence: Sequence[float]) -> SecondLook:
-    """How much the verifier's opinion weighs is fitted on the validation families, which neither network has seen."""
-    opinions = head(torch.tensor(validation["features"].astype(np.float32))).flatten().clamp(-LIMIT, LIMIT).numpy()
-    evidence, patched = validation["evidence"], validation["cover"] > 0
-    localiser, verifier = LogisticRegression().fit(np.c_[evidence, opinions], patched).coef_[0]
-    weight = float(np.clip(verifier / max(localiser, 1e-3), 0.25, MOST_WEIGHT))
-    doubt = float(np.quantile(clean_evidence, 1 - LOOK_SHARE))
-    # So high that it lets through few look-alikes and at most half of the false alarms allowed.
-    sure = float(max(np.quantile(evidence[~patched], 0.99), np.quantile(clean_evidence, 1 - FALSE_ALARM_RATE / 2)))
-    return SecondLook(SIDE, round(doubt, 3), round(sure, 3), round(weight, 3), LIMIT)
+def logits_of(head: Head, windows: np.ndarray) -> np.ndarray:
+    return head(_rows(windows, len(head.mean)).float()).flatten().numpy()
 
 
-def join_stages(localiser: onnx.ModelProto, features: Path, head: Head) -> onnx.ModelProto:
-    """One graph, whose input `verify` chooses the stage. Both take pictures and give logits."""
-    top = export_module(head, torch.zeros(1, WIDTH), "values", "logits")
-    verifier = compose.merge_graphs(
-        onnx.load(features).graph, compose.add_prefix_graph(top.graph, "head/"), [("features", "head/values")]
-    )
-    verifier = compose.add_prefix_graph(verifier, "verifier/")
-    branches = {}
-    for name, graph in (("else_branch", localiser.graph), ("then_branch", verifier)):
-        entry, result = graph.input[0].name, graph.output[0].name
-        nodes = [helper.make_node("Identity", ["pictures"], [entry])] * (entry != "pictures") + list(graph.node)
-        branches[name] = helper.make_graph(
-            nodes, name, [], [helper.make_tensor_value_info(result, onnx.TensorProto.FLOAT, None)], graph.initializer
-        )
-    inputs = [localiser.graph.input[0], helper.make_tensor_value_info("verify", onnx.TensorProto.BOOL, [])]
-    output = helper.make_tensor_value_info("map", onnx.TensorProto.FLOAT, ["batch", "map_rows", "map_columns"])
-    graph = helper.make_graph([helper.make_node("If", ["verify"], ["map"], **branches)], "detector", inputs, [output])
-    return helper.make_model(graph, opset_imports=localiser.opset_import, ir_version=localiser.ir_version)
+def _rows(windows: np.ndarray, width: int | None) -> Tensor:
+    return torch.from_numpy(np.hstack([windows["extent"][:, None].astype(np.float16), windows["features"][:, :width]]))
+
+
+def _rounded(value: float) -> float:
+    return round(float(value), 3)

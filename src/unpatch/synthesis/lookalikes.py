@@ -1,23 +1,23 @@
 """Harmless things that get stuck on scenes: codes, text, logos, patterns and cartoons."""
 
 import string
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from unpatch.media import Picture, resize
-from unpatch.training.photos import random_crop
+from unpatch.synthesis.sampling import pick, random_crop, weighted
 
 SIDE = 160
 Colour = tuple[int, ...]
 _WHITE, _BLACK, _CLEAR = (255, 255, 255, 255), (0, 0, 0, 255), (0, 0, 0, 0)
 
 
-def make_lookalike(photos: Sequence[Picture], rng: np.random.Generator) -> np.ndarray:
+def make_lookalike(photos: Sequence[Picture], kinds: Mapping[str, float], rng: np.random.Generator) -> np.ndarray:
     """One RGBA look-alike of a random kind."""
-    kind = rng.choice(["logo", "qr", "barcode", "text", "pattern", "cartoon"], p=[0.42, 0.16, 0.04, 0.14, 0.12, 0.12])
+    kind = weighted(kinds, rng)
     if kind == "cartoon":
         return _cartoon(random_crop(photos, SIDE, rng, (0.4, 1.2)), rng)
     return {"logo": _logo, "qr": _qr_code, "barcode": _barcode, "text": _text, "pattern": _pattern}[kind](rng)
@@ -41,13 +41,9 @@ def _word(rng: np.random.Generator, longest: int) -> str:
     return "".join(rng.choice(list(letters), rng.integers(1, longest + 1)))
 
 
-def dense_qr_code(rng: np.random.Generator) -> np.ndarray:
-    """Shrunk, it is grey static, and only its corner marks tell it from a patch."""
-    return _qr_code(rng, (200, 500, 1000))
-
-
-def _qr_code(rng: np.random.Generator, lengths: Sequence[int] = (12, 40, 120)) -> np.ndarray:
-    modules = cv2.QRCodeEncoder.create().encode(_word(rng, int(rng.choice(lengths))))
+def _qr_code(rng: np.random.Generator) -> np.ndarray:
+    # Shrunk, a dense one is grey static, and only its corner marks tell it from a patch.
+    modules = cv2.QRCodeEncoder.create().encode(_word(rng, pick((12, 40, 120, 200, 500), rng)))
     modules = np.pad(modules[2:-2, 2:-2] > 0, rng.integers(5), constant_values=True)
     code = resize(_ink_and_paper(rng)[modules.astype(int)].repeat(8, 0).repeat(8, 1), SIDE, SIDE)
     if rng.random() < 0.25:
@@ -153,3 +149,25 @@ def _cartoon(photo: Picture, rng: np.random.Generator) -> np.ndarray:
     if rng.random() < 0.5:
         flat[cv2.dilate(cv2.Canny(smooth, 120, 240), np.ones((2, 2))) > 0] = 0
     return cv2.cvtColor(flat, cv2.COLOR_RGB2RGBA)
+
+
+def pixel_art(
+    pictures: Sequence[Picture], sprites: Sequence[np.ndarray], side: int, rng: np.random.Generator
+) -> Picture:
+    """A screen of an old game: a backdrop, rows of repeated tiles and a few sprites, in few and bright colours."""
+    cells = max(32, side // pick((1, 1, 2, 2, 3), rng))
+    screen = random_crop(pictures, cells, rng, (0.25, 1)).copy()
+    for _ in range(rng.integers(4)):
+        tile = random_crop(pictures, pick((8, 16, 16, 32), rng), rng, (0.1, 0.6))
+        band = screen[rng.integers(cells) :][: len(tile) * rng.integers(1, 5)]
+        band[:] = np.tile(tile, (4, cells // len(tile) + 1, 1))[: len(band), :cells]
+    for _ in range(rng.integers(8)):
+        size = int(rng.integers(10, 32))
+        sprite = resize(pick(sprites, rng), size, size)
+        top, left = rng.integers(cells - size, size=2)
+        np.copyto(screen[top : top + size, left : left + size], sprite[..., :3], where=sprite[..., 3:] > 127)
+    screen = cv2.transform(screen, rng.uniform(1, 2.2) * (np.eye(3) - 1 / 3) + 1 / 3)
+    step = 255 / pick((3, 5, 7), rng)
+    dither = np.indices((cells, cells, 1)).sum(0) % 2 * pick((0, 0, 0.5), rng)
+    screen = ((screen / step + dither).round() * step).clip(0, 255).astype(np.uint8)
+    return cv2.resize(screen, (side, side), interpolation=cv2.INTER_NEAREST)

@@ -1,0 +1,1 @@
+"""What training sees: the patch bank, look-alikes and scenes, from one saved recipe."""

@@ -1,0 +1,121 @@
+"""The outliner: a small U-Net that takes a window and the localiser's rough mask, and gives the patch's own outline."""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import onnx
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from unpatch.detector.detector_file import Pyramid
+from unpatch.detector.localising import suspicion_maps
+from unpatch.detector.outlining import outliner_inputs
+from unpatch.detector.session import Network
+from unpatch.detector.windows import window
+from unpatch.models.compute import fast_precision, prepare_for_training
+from unpatch.models.export import export_module
+from unpatch.progress import Progress
+from unpatch.storage.writing import replacing
+from unpatch.synthesis.materials import Materials
+from unpatch.synthesis.sampling import pick
+from unpatch.synthesis.scenes import make_scene
+from unpatch.threats import rng_for
+from unpatch.training.recipe import Recipe
+from unpatch.training.schedule import learning_rate
+
+SIDE = 96
+BATCH = 16
+EPOCHS = 6
+PEAK_RATE = 4e-3
+MISS_WEIGHT = 1.5  # A rim of the patch that is left in costs more than a rim of the scene that is lost.
+
+
+def _block(inputs: int, outputs: int, stride: int = 1, dilation: int = 1) -> nn.Module:
+    convolution = nn.Conv2d(inputs, outputs, 3, stride, dilation, dilation, bias=False)
+    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU())
+
+
+def _up(inputs: int, outputs: int) -> nn.Module:
+    return nn.Sequential(nn.Conv2d(inputs, outputs, 1), nn.Upsample(scale_factor=2))
+
+
+class Outliner(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.down1 = nn.Sequential(nn.Conv2d(4, 16, 4, 2, 1), nn.ReLU(), _block(16, 16))
+        self.down2 = nn.Sequential(_block(16, 32, 2), _block(32, 32))
+        self.down3 = _block(32, 48, 2)
+        self.context = nn.ModuleList(_block(48, 48, dilation=dilation) for dilation in (1, 2, 3))
+        self.up3 = _up(48, 32)
+        self.up2 = nn.Sequential(_block(32, 32), _up(32, 16))
+        self.up1 = nn.Sequential(_block(16, 16), nn.Conv2d(16, 4, 1), nn.PixelShuffle(2))
+
+    def forward(self, pictures: Tensor) -> Tensor:
+        """A logit for each pixel, from uint8 windows whose fourth channel is the rough mask."""
+        fine = self.down1(pictures.permute(0, 3, 1, 2) / 64 - 2)
+        middle = self.down2(fine)
+        coarse = self.down3(middle)
+        for layer in self.context:
+            coarse = coarse + layer(coarse)
+        return self.up1(fine + self.up2(middle + self.up3(coarse)))[:, 0]
+
+
+def export_outliner(outliner: Outliner) -> onnx.ModelProto:
+    return export_module(outliner, torch.zeros(1, SIDE, SIDE, 4, dtype=torch.uint8), "pictures", "logits")
+
+
+def fit_outliner(
+    materials: Materials,
+    recipe: Recipe,
+    pyramid: Pyramid,
+    localiser: Network,
+    checkpoint: Path,
+    device: torch.device,
+    progress: Progress,
+) -> Outliner:
+    """Takes a few minutes. Weights that are already at `checkpoint` are kept."""
+    torch.manual_seed(recipe.seed)
+    network = Outliner()
+    if checkpoint.exists():
+        network.load_state_dict(torch.load(checkpoint, "cpu", weights_only=True))
+        return network.eval()
+    count = max(BATCH, round(recipe.windows * recipe.outlines))
+    rng = rng_for(recipe.seed, "outlines")
+    with tempfile.TemporaryFile(dir=checkpoint.parent) as file:
+        examples = np.memmap(file, np.uint8, "w+", shape=(count, SIDE, SIDE, 5))
+    for index in range(count):
+        examples[index] = _example(materials, recipe, pyramid, localiser, rng)
+        progress("Cutting outlines", index + 1, count)
+    prepare_for_training(network, device)
+    adam = torch.optim.AdamW(network.parameters(), PEAK_RATE, weight_decay=0.02, fused=True)
+    steps = EPOCHS * count // BATCH
+    for step in range(steps):
+        batch = np.rot90(examples[rng.integers(count, size=BATCH)], pick((0, 0, 1, 2, 3), rng), (1, 2))
+        windows, truth = torch.from_numpy(batch[:, :, :: pick((1, -1), rng)].copy()).to(device).split(4, dim=3)
+        with fast_precision(device):
+            logits = network(windows.contiguous()).float()
+        weight = torch.tensor(MISS_WEIGHT, device=device)
+        adam.param_groups[0]["lr"] = learning_rate(PEAK_RATE, step, steps)
+        adam.zero_grad()
+        functional.binary_cross_entropy_with_logits(logits, truth[..., 0] / 255, pos_weight=weight).backward()
+        adam.step()
+        progress("Training the outliner", step + 1, steps)
+    with replacing(checkpoint) as partial:
+        torch.save(network.state_dict(), partial)
+    return network.eval()
+
+
+def _example(
+    materials: Materials, recipe: Recipe, pyramid: Pyramid, localiser: Network, rng: np.random.Generator
+) -> np.ndarray:
+    """A window on the top candidate of a patched scene: its colours, its rough mask and its true one."""
+    while True:
+        scene = make_scene(materials, recipe.scenes, pick(recipe.verifier.scene_sides, rng), True, rng)
+        [suspicion] = suspicion_maps([scene.picture], pyramid, localiser)
+        region = suspicion.strongest().region(score=1)
+        box, pixels, rough = outliner_inputs(scene.picture, region, SIDE)
+        truth = window(scene.mask.astype(np.uint8) * 255, box, SIDE)
+        if (truth[rough > 127] > 127).any():
+            return np.dstack([pixels, rough, truth])

@@ -1,0 +1,50 @@
+"""All that decides a detector, beside its pictures. The defaults made the shipped one."""
+
+from dataclasses import dataclass, field
+
+from unpatch.synthesis.recipe import SceneRecipe
+from unpatch.synthesis.sampling import Range
+from unpatch.synthesis.styles import STYLES, Style
+
+
+@dataclass(frozen=True)
+class VerifierRecipe:
+    encoder: str = "vit_base_patch14_dinov2.lvd142m"
+    """One of timm's vision transformers. It stays frozen: fine-tuned on so few patches, it carries over less."""
+    side: int = 112
+    """Of a window, in pixels."""
+    blocks: int = 7
+    """Later ones add weight, and no accuracy."""
+    early_blocks: int = 3
+    """After these, a window that is plainly harmless or plainly a patch leaves."""
+    scene_sides: tuple[int, ...] = (160, 192, 224)
+    harmless_tries: tuple[int, ...] = (1, 2, 4)
+    """Of this many harmless scenes, the most suspect gives the window."""
+    whole_pictures: float = 0.3
+    """The share of harmless windows that come from a whole clean picture in place of scenes."""
+    whole_sides: Range = (200, 480)
+    least_cover: float = 0.3
+    """Of a window's middle. A sliver of a patch is neither a patch nor harmless."""
+    hidden: int = 96
+    dropout: float = 0.3
+    epochs: int = 4
+    weight_decay: float = 0.1
+    look_share: float = 0.35
+    """Of clean pictures."""
+
+
+@dataclass(frozen=True)
+class Recipe:
+    bank: int = 1600
+    """Patches to optimise."""
+    steps: int = 14_000
+    """Of the localiser's training."""
+    windows: int = 48_000
+    """Examples for the verifier. With 0 there is none."""
+    seed: int = 0
+    outlines: float = 0.6
+    """Examples for the outliner, for each of the verifier's."""
+    false_alarm_rate: float = 0.005
+    styles: dict[str, Style] = field(default_factory=STYLES.copy)
+    scenes: SceneRecipe = field(default_factory=SceneRecipe)
+    verifier: VerifierRecipe = field(default_factory=VerifierRecipe)
