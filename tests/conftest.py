@@ -1,4 +1,8 @@
+import io
 import os
+import subprocess
+import sys
+import tarfile
 from pathlib import Path
 
 import pytest
@@ -23,3 +27,24 @@ def data():
     if not folder.is_dir():
         pytest.skip("the measurement data is absent; UNPATCH_DATA names its folder")
     return folder
+
+
+@pytest.fixture(scope="session")
+def release(tmp_path_factory):
+    """The source of the release that wrote version 1 of every format, from this repository's history."""
+    archive = subprocess.run(["git", "archive", "1daa0ec", "src"], cwd=Path(__file__).parents[1], capture_output=True)
+    if archive.returncode:
+        pytest.skip("the release is not in this copy's history")
+    folder = tmp_path_factory.mktemp("release")
+    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as tar:
+        tar.extractall(folder, filter="data")
+    return folder / "src"
+
+
+@pytest.fixture(scope="session")
+def run_release(release):
+    def run(*arguments):
+        call = [sys.executable, "-m", "unpatch", *map(str, arguments)]
+        return subprocess.run(call, env=os.environ | {"PYTHONPATH": str(release)}, capture_output=True, text=True)
+
+    return run

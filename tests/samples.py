@@ -1,6 +1,7 @@
 """Pictures for the tests, all made from the demo's public-domain photos and a patch of our own."""
 
 import io
+import json
 from functools import cache
 from pathlib import Path
 
@@ -60,3 +61,7 @@ def files_under(folder):
 
 def run(*arguments):
     return CliRunner().invoke(app, [str(argument) for argument in arguments], catch_exceptions=False)
+
+
+def records(result):
+    return [json.loads(line) for line in result.stdout.splitlines()]

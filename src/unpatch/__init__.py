@@ -4,7 +4,14 @@ import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from unpatch.errors import UnpatchError
+from unpatch.errors import (
+    DamagedFileError,
+    DiskFullError,
+    OutOfMemoryError,
+    TooLargeError,
+    UnpatchError,
+    UnsupportedFileError,
+)
 
 if TYPE_CHECKING:
     from unpatch.scanning import Finding, Region, Scanner, calibrate, evaluate
@@ -12,7 +19,19 @@ if TYPE_CHECKING:
 # ONNX Runtime's official builds report to Microsoft unless this is set before they load. Scanning is offline.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
-__all__ = ["Finding", "Region", "Scanner", "UnpatchError", "calibrate", "evaluate"]
+__all__ = [
+    "DamagedFileError",
+    "DiskFullError",
+    "Finding",
+    "OutOfMemoryError",
+    "Region",
+    "Scanner",
+    "TooLargeError",
+    "UnpatchError",
+    "UnsupportedFileError",
+    "calibrate",
+    "evaluate",
+]
 
 
 def __getattr__(name: str) -> Any:

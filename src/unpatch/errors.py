@@ -1,7 +1,10 @@
 """The errors that users see."""
 
+import errno
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+_OPENCV_NO_MEMORY = -4
 
 
 class UnpatchError(ValueError):
@@ -26,6 +29,24 @@ class DiskFullError(UnpatchError):
 
 class OutOfMemoryError(UnpatchError):
     """An input within the limits needed more memory than there is."""
+
+
+@contextmanager
+def naming_the_cause(subject: object = None) -> Iterator[None]:
+    """Turns a full disk and a lack of memory into errors of their own, and puts `subject` before any of ours."""
+    prefix = "" if subject is None else f"{subject}: "
+    try:
+        yield
+    except UnpatchError as error:
+        if str(error).startswith(prefix):
+            raise
+        raise type(error)(f"{prefix}{error}") from error
+    except Exception as error:
+        if isinstance(error, MemoryError) or getattr(error, "code", None) == _OPENCV_NO_MEMORY:
+            raise OutOfMemoryError(f"{prefix}there is not enough memory for the picture") from error
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise DiskFullError(f"{prefix}the disk is full") from error
+        raise
 
 
 @contextmanager

@@ -70,6 +70,12 @@ def iou(mask: np.ndarray, truth: np.ndarray) -> float:
     return float(np.count_nonzero(mask & truth) / union) if union else 1.0
 
 
+def is_located(mask: np.ndarray, truth: np.ndarray) -> bool:
+    """Whether the mask covers half of the patch, and is at most four times as large."""
+    area = np.count_nonzero(truth)
+    return bool(np.count_nonzero(mask & truth) >= area / 2 and np.count_nonzero(mask) <= 4 * area)
+
+
 def require_calibration_size(count: int, false_alarm_rate: float) -> None:
     """Refuses a rate that `count` clean photos cannot vouch for."""
     if not 0 < false_alarm_rate < 1:

@@ -1,6 +1,5 @@
 """Ordered work on several cores, in bounded memory."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -10,7 +9,7 @@ from typing import Any, TypeVar
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
+Mapper = Callable[..., Iterator[Any]]
 """Applies a function to items and yields the results in order: `ordered_map` here, or a Ray cluster."""
 
 
@@ -21,7 +20,10 @@ def batched(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
 
 
 def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Those that the process may run on, within its container's quota."""
+    import cv2  # Here, so that `unpatch --help` does not wait for it.
+
+    return cv2.getNumberOfCPUs()
 
 
 def ordered_map(work: Callable[[Item], Result], items: Iterable[Item], workers: int | None = None) -> Iterator[Result]:

@@ -1,19 +1,14 @@
 import csv
 import io
-import json
 import subprocess
 import sys
 
 import pytest
-from samples import crop, files_under, patched, photo_folder, run
+from samples import crop, files_under, patched, photo_folder, records, run
 
 from unpatch import Scanner
 from unpatch.media import read_picture, write_png
 from unpatch.metrics import iou
-
-
-def records(result):
-    return [json.loads(line) for line in result.stdout.splitlines()]
 
 
 def test_the_exit_status_says_clean_then_found_then_failed(tmp_path):

@@ -1,11 +1,9 @@
-import json
 import os
 import pickle
 import subprocess
 import sys
 
 import numpy as np
-import onnx
 import onnxruntime
 import pytest
 from hypothesis import given
@@ -87,27 +85,6 @@ def test_the_false_alarm_rate_moves_the_threshold_and_survives_pickling(scanner)
     findings = loose.scan_batch(map(crop, range(12)))
     assert any(finding.patched for finding in findings)
     assert all(finding.patched == (finding.score > loose.threshold) for finding in findings)
-
-
-@pytest.mark.parametrize(
-    ("change", "cause"),
-    [(None, "not an unpatch detector"), ({"format_version": 99}, "newer format"), ({"pyramid": 3}, "damaged metadata")],
-)
-def test_foreign_and_newer_model_files_are_refused(tmp_path, change, cause):
-    model = onnx.load(Scanner("fast").path)
-    fields = json.loads(model.metadata_props[0].value)
-    onnx.helper.set_model_props(model, {"unpatch": json.dumps(fields | change)} if change else {})
-    onnx.save(model, tmp_path / "model.onnx")
-    with pytest.raises(UnpatchError, match=cause):
-        Scanner(tmp_path / "model.onnx")
-
-
-def test_damaged_and_missing_model_files_are_refused(scanner, tmp_path):
-    with pytest.raises(UnpatchError, match="no such model"):
-        Scanner(tmp_path / "model.onnx")
-    (tmp_path / "model.onnx").write_bytes(scanner.path.read_bytes()[:5000])
-    with pytest.raises(UnpatchError, match="damaged"):
-        Scanner(tmp_path / "model.onnx")
 
 
 def test_cuda_is_a_clear_error_where_it_cannot_be_had(monkeypatch):

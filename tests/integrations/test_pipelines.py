@@ -18,6 +18,7 @@ from unpatch.integrations.art import PatchDetector, PatchRemover
 from unpatch.integrations.torch import Clean, Guard, PatchFoundError
 from unpatch.media import write_png
 from unpatch.models.compute import to_pictures, to_tensor
+from unpatch.threats import add_noise
 
 PICTURES = [crop(0), patched(crop(1)).picture]
 BATCH = to_tensor(PICTURES)
@@ -54,6 +55,19 @@ def test_the_guard_cleans_normalised_batches_and_leaves_clean_ones_exact(cleaned
     assert [finding.patched for finding in guard.findings] == [False, True]
     with pytest.raises(UnpatchError, match="normalised"):
         Guard(torch.nn.Identity())(normalised)
+
+
+def test_each_adapter_denoises_a_picture_without_a_patch_only_when_asked(scanner):
+    noisy = add_noise(crop(0), "gaussian")
+    batch = to_tensor([noisy])
+    for options in ({}, {"denoise": True}, {"denoise": True, "full_strength": True}):
+        results = (
+            Clean(scanner, **options)(batch),
+            Guard(torch.nn.Identity(), scanner, **options)(batch),
+            torch.tensor(PatchRemover(scanner, **options)(batch.numpy())[0]),
+        )
+        for result in results:
+            assert np.array_equal(to_pictures(result)[0], scanner.clean(noisy, **options) if options else noisy)
 
 
 def test_the_guard_can_refuse_and_takes_lists():

@@ -48,6 +48,15 @@ class TestTwoNodes:
         assert [record.to_dict() for record in records] == [record.to_dict() for record in scan_files(scanner, paths)]
         assert len({record.product for record in records} - {None}) == 2
 
+    def test_a_file_that_kills_each_worker_gets_an_error(self, cluster, scanner, photos):
+        def die(source, picture, finding):
+            if source.name == "020.png":
+                os.kill(os.getpid(), signal.SIGKILL)
+
+        records = list(scan_files(scanner, list_pictures(photos), die, cluster))
+        assert [record.source.name for record in records if record.error] == ["020.png"]
+        assert len(records) == 31
+
     def test_a_dataset_has_the_same_bytes(self, cluster, photos, tmp_path):
         dataset = PatchDataset(photos, load_patches(patch_folder(tmp_path / "patches")), 3, 3)
         write_dataset(dataset, tmp_path / "here")

@@ -77,7 +77,7 @@ def test_every_way_of_giving_a_picture_gives_one_finding(scanner, tmp_path):
         ("a.jpg", encoded(photo(), "JPEG")[:9000], "truncated"),
         ("a.png", encoded(photo())[:9000], "truncated"),
         ("a.jpg", b"<html>Not found</html>", "not a picture"),
-        ("a.HEIC", b"\0\0\0\x18ftypheic" + bytes(64), "HEIC"),
+        ("a.HEIC", b"\0\0\0\x18ftypheic" + bytes(64), "damaged"),
         ("a.nef", encoded(photo()[:8, :8], "TIFF"), "RAW"),
         ("a.eps", encoded(photo()[:8, :8], "EPS"), "PostScript"),
     ],

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from unpatch.attack.printable import Loss, Recipe, Victim, make_patch
-from unpatch.detector import Scanner
+from unpatch.detector import Denoising, Scanner
 from unpatch.metrics import Estimate, rate
 from unpatch.progress import Progress, silent
 from unpatch.threats import Patch
@@ -38,6 +38,7 @@ def adaptive_attack(
     weights: Sequence[float] = WEIGHTS,
     scanner: Scanner | None = None,
     progress: Progress = silent,
+    denoising: Denoising | None = None,
 ) -> list[AdaptiveResult]:
     """A patch for each weight, tried on held-out photos through the real scanner. Weight 0 ignores the detector.
 
@@ -49,7 +50,10 @@ def adaptive_attack(
         patch = make_patch(victim, recipe, evade, progress, f"evasion-{weight:g}")
         attacked = victim.patched(patch)
         findings = scanner.scan_batch(attacked)
-        after_cleaning = victim.success(patch, list(map(scanner.clean, attacked, findings)))
+        cleaned = [
+            scanner.restore(*pair, denoising or Denoising()).picture for pair in zip(attacked, findings, strict=True)
+        ]
+        after_cleaning = victim.success(patch, cleaned)
         detected = rate([finding.patched for finding in findings])
         results.append(AdaptiveResult(weight, patch, victim.success(patch, attacked), detected, after_cleaning))
     return results

@@ -65,6 +65,7 @@ class Audit:
                 f"With unpatch that becomes {restored.value:.1%}, and clean photos get {untouched.value:.1%}. "
                 f"The lowest is then {self.worst().value:.1%}, under {self.worst().condition}."
             )
+            lines.append(f"The defence was: patches filled, and {self.settings['denoising']}.")
         if self.adaptive:
             strongest = max(result.success_after_cleaning.value for result in self.adaptive)
             lines.append(f"An attacker who knows the detector succeeds {strongest:.1%} of the time in spite of it.")

@@ -15,8 +15,8 @@ from unpatch.audit.adaptive import adaptive_attack
 from unpatch.audit.conditions import CLEAN, USUAL, Condition, make_conditions
 from unpatch.audit.results import DEFENDED, UNDEFENDED, Audit, Row
 from unpatch.audit.tasks import Classifying, Detecting, Task
-from unpatch.detector import Scanner
-from unpatch.detector.cleaning import DENOISER
+from unpatch.detector import Denoising, Scanner
+from unpatch.detector.denoising import DENOISER
 from unpatch.errors import UnpatchError
 from unpatch.media import Picture, list_pictures, read_picture
 from unpatch.models.classifiers import Classifier, Preprocessing
@@ -53,6 +53,7 @@ class _Plan:
     patches: Sequence[Patch]
     every_patch: bool
     scanner: Scanner | None
+    denoising: Denoising
     seed: int
 
     def cases(self, photo: int) -> list[_Case]:
@@ -72,7 +73,9 @@ class _Plan:
         original, name = self.task.prepare(read_picture(self.photos[cases[0].photo])), self.name(cases[0].photo)
         for case in cases:
             picture = case.condition.apply(original, name, case.patch, self.seed)
-            yield self.scanner.clean(picture) if self.scanner and case.defence == DEFENDED else picture
+            if self.scanner and case.defence == DEFENDED:
+                picture = self.scanner.restore(picture, self.scanner.scan(picture), self.denoising).picture
+            yield picture
 
 
 def audit(
@@ -86,6 +89,8 @@ def audit(
     conditions: Sequence[str] = USUAL,
     severities: Sequence[int] = (PAPER_SEVERITY,),
     defence: Scanner | bool = True,
+    denoise: bool | None = None,
+    full_strength: bool = False,
     adaptive: Recipe | None = None,
     limit: int | None = None,
     preprocessing: Preprocessing | None = None,
@@ -98,7 +103,8 @@ def audit(
 
     `labels` is a table or a COCO file, True for class folders where there are any, or False for none. Without labels,
     the model's own clean predictions serve. Each photo takes one patch in turn, or all with `every_patch`.
-    With `adaptive`, patches are also optimised against the model and the defence together.
+    With `adaptive`, patches are also optimised against the model and the defence together. `denoise` and
+    `full_strength` are as for `Scanner.clean`.
     """
     folder, where = Path(images), pick_device(device)
     if not folder.is_dir():
@@ -112,7 +118,8 @@ def audit(
     kept = sorted(rng_for(seed, "audit").permutation(len(photos))[:limit].tolist())
     photos, truths = [photos[i] for i in kept], truths and [truths[i] for i in kept]
     scanner = Scanner() if defence is True else defence or None
-    plan = _Plan(task, folder, photos, chosen_conditions, patch_set, every_patch, scanner, seed)
+    denoising = Denoising(denoise, full_strength)
+    plan = _Plan(task, folder, photos, chosen_conditions, patch_set, every_patch, scanner, denoising, seed)
     settings = _settings(plan, loaded, precision, progress)
     if adaptive:
         victim = Victim(loaded, folder, seed, device)
@@ -125,7 +132,9 @@ def audit(
     if not rows:
         raise UnpatchError("these photos have no boxes to measure mAP against")
     examples = _worst_examples(plan, truths, clean, predictions)
-    evasions = adaptive_attack(victim, adaptive, scanner=scanner, progress=progress) if adaptive else []
+    evasions = (
+        adaptive_attack(victim, adaptive, scanner=scanner, progress=progress, denoising=denoising) if adaptive else []
+    )
     return Audit(loaded.name, task.metric, len(photos), labelled, settings, rows, by_patch, examples, evasions)
 
 
@@ -142,7 +151,8 @@ def _settings(plan: _Plan, model: Model, precision: str, progress: Progress) -> 
     for index, digest in enumerate(ordered_map(lambda path: fingerprint([read_picture(path)]), plan.photos)):
         photos.update(ascii((plan.name(index), digest)).encode())
         progress("Checking photos", index + 1, len(plan.photos))
-    defence = plan.scanner and hashlib.sha256(plan.scanner.path.read_bytes() + DENOISER.read_bytes()).hexdigest()
+    networks = (plan.scanner.path, DENOISER) if plan.scanner else ()
+    defence = hashlib.sha256(b"".join(path.read_bytes() for path in networks)).hexdigest()
     return {
         "model": model.name,
         "weights": weights_fingerprint(model),
@@ -152,6 +162,7 @@ def _settings(plan: _Plan, model: Model, precision: str, progress: Progress) -> 
         "every_patch": plan.every_patch,
         "conditions": {condition.name: condition.severity for condition in plan.conditions},
         "defence": plan.scanner and [defence, plan.scanner.threshold],
+        "denoising": plan.scanner and str(plan.denoising),
         "seed": plan.seed,
         "precision": precision,
     }

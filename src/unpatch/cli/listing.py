@@ -3,14 +3,26 @@
 import csv
 import json
 import sys
-from collections.abc import Sequence
 
 from unpatch.cli.shell import printable
-from unpatch.media.video import shown_name
+from unpatch.media.addresses import shown_name
 from unpatch.scanning import Event, Scanned
+from unpatch.scanning.tally import VideoTally
 from unpatch.storage.tables import as_text
 
-_CSV_COLUMNS = ("source", "frame", "time", "patched", "score", "width", "height", "regions", "error")
+_CSV_COLUMNS = (
+    "source",
+    "frame",
+    "time",
+    "patched",
+    "score",
+    "width",
+    "height",
+    "regions",
+    "error",
+    "track",
+    "unverified",
+)
 
 
 class Listing:
@@ -22,7 +34,7 @@ class Listing:
         elif style == "table":
             print("RESULT  SCORE  SOURCE")
 
-    def record(self, record: Scanned) -> None:
+    def record(self, record: Scanned, in_video: bool) -> None:
         row, finding = record.to_dict(), record.finding
         if self.style == "jsonl":
             print(json.dumps(row))
@@ -31,20 +43,34 @@ class Listing:
             self._csv.writerow({k: printable(as_text(v)) if isinstance(v, str) else v for k, v in row.items()})
         elif not finding:
             self._line("ERROR", None, record.source, f": {record.error}")
-        elif finding.time is None:  # The table gives a video's events in place of its frames.
-            frame = "" if finding.frame is None else f"  frame {finding.frame}"
+        elif finding.patched and finding.time is None:  # The table gives a video's events in place of its frames.
             boxes = "".join(f"  at {list(region.box)}" for region in finding.regions)
-            self._line("PATCH" if finding.patched else "clean", finding.score, record.source, frame + boxes)
+            unverified = f"  ({finding.unverified} not verified: too many places)" if finding.unverified else ""
+            self._line("PATCH", finding.score, record.source, _place(finding.track, finding.frame) + boxes + unverified)
+        elif not in_video:
+            self._line("clean", finding.score, record.source, _place(finding.track, finding.frame))
 
-    def video(self, source: object, frames: int, events: Sequence[Event], complete: bool) -> None:
-        if self.style == "table":
-            for event in events:
-                self._line(
-                    "PATCH", event.score, source, f"  {event.start:.2f} s to {event.end:.2f} s  at {list(event.box)}"
-                )
-            if complete and not events:
-                self._line("clean", None, source, f"  {frames} frames")
+    def video(self, video: VideoTally) -> None:
+        if self.style != "table":
+            return
+        for event in video.events:
+            times = f"  {event.start:.2f} s to {event.end:.2f} s  at {list(event.box)}"
+            self._line("PATCH", event.score, video.source, _place(event.track) + times)
+        for alarm in video.lone_frames:
+            self._line("LONE", alarm.score, video.source, _lone_frames(alarm))
+        if video.complete and not video.flagged:
+            tracks = f" in {len(video.tracks)} tracks" if len(video.tracks) > 1 else ""
+            self._line("clean", None, video.source, f"  {video.frames} frames{tracks}")
 
     @staticmethod
     def _line(result: str, score: float | None, source: object, detail: str) -> None:
-        print(printable(f"{result:8}{'' if score is None else f'{score:.3f}':7}{shown_name(str(source))}{detail}"))
+        print(printable(f"{result:8}{'' if score is None else f'{score:.3f}':7}{shown_name(source)}{detail}"))
+
+
+def _place(track: int | None, frame: int | None = None) -> str:
+    return ("" if track is None else f"  track {track}") + ("" if frame is None else f"  frame {frame}")
+
+
+def _lone_frames(alarm: Event) -> str:
+    second = f" and {alarm.last_frame}" if alarm.frames > 1 else ""
+    return f"{_place(alarm.track, alarm.first_frame)}{second}  {alarm.start:.2f} s  at {list(alarm.box)}"

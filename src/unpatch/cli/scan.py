@@ -31,16 +31,17 @@ def scan(
     threads: shell.Threads = None,
     device: shell.ScanDevice = "cpu",
     max_megapixels: shell.MaxMegapixels = 150,
+    max_frames: shell.MaxFrames = 2000,
     ray: shell.Ray = None,
 ) -> None:
     """Say which pictures and videos hold a patch, and where.
 
-    Exits with 0 if nothing is found, 1 if a patch is found, and 2 if something could not be scanned.
+    Exits with 0 if nothing is found, 1 if any picture or frame is flagged, and 2 if something could not be scanned.
     """
     from unpatch.cli.scan_run import ScanRun
     from unpatch.detector import Scanner
 
-    scanner = Scanner(model, false_alarm_rate, threads, device, round(max_megapixels * 1e6))
+    scanner = Scanner(model, false_alarm_rate, threads, device, round(max_megapixels * 1e6), max_frames)
     run = ScanRun(scanner, sources, report, masks, events)
     with shell.cluster_at(ray) as cluster:
         raise Exit(run.scan(style, journal, cluster))

@@ -3,7 +3,9 @@
 import functools
 import io
 import os
+import signal
 import sys
+import threading
 import time
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -14,7 +16,7 @@ from typing import Annotated, Any
 import typer
 from typer import Option
 
-from unpatch.errors import UnpatchError
+from unpatch.errors import UnpatchError, naming_the_cause
 from unpatch.parallel import Mapper
 from unpatch.progress import Progress
 
@@ -32,6 +34,16 @@ Patches = Annotated[
 ]
 OutFolder = Annotated[Path, Option(metavar="DIR", help="The folder to write. The same call again resumes in it.")]
 MaxMegapixels = Annotated[float, Option(min=0, help="Larger pictures are refused.")]
+MaxFrames = Annotated[int, Option(min=1, help="Longer animations and multi-page files are refused.")]
+Denoise = Annotated[
+    bool | None,
+    Option(
+        "--denoise/--no-denoise",
+        help="Reduce heavy noise in every picture, or in none. By default, in those that hold a patch.",
+        show_default=False,
+    ),
+]
+FullStrength = Annotated[bool, Option("--full-strength", help="Leave no grain, for a model that noise upsets.")]
 CleanCount = Annotated[int, Option(min=2, help="How many photos stay clean.")]
 PatchedCount = Annotated[int, Option(min=2, help="How many other photos take each patch.")]
 Cache = Annotated[Path | None, Option(metavar="DIR", help="Where features are kept. In the output folder by default.")]
@@ -43,13 +55,11 @@ def as_command(function: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(function)
     def command(*arguments: Any, **options: Any) -> None:
-        from PIL import Image
-
-        Image.MAX_IMAGE_PIXELS = None  # The reader has its own limit, which the user can move.
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
         try:
-            return function(*arguments, **options)
+            with _stopping_as_on_ctrl_c(), naming_the_cause():
+                return function(*arguments, **options)
         except typer.Exit:
             raise
         except BrokenPipeError:  # As with `| head`. Python would complain again on its last flush.
@@ -61,6 +71,19 @@ def as_command(function: Callable[..., None]) -> Callable[..., None]:
         raise typer.Exit(FAILED)
 
     return command
+
+
+@contextmanager
+def _stopping_as_on_ctrl_c() -> Iterator[None]:
+    """SIGTERM is how Docker and systemd stop a program, and it should leave whole outputs too."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    earlier = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, earlier)
 
 
 def printable(text: object) -> str:
@@ -121,5 +144,5 @@ def cluster_at(address: str | None) -> Iterator[Mapper | None]:
         return
     from unpatch.integrations.ray import ray_cluster
 
-    with ray_cluster(address) as cluster:
+    with ray_cluster(address) as cluster, _stopping_as_on_ctrl_c():  # Ray sets a handler of its own.
         yield cluster

@@ -8,9 +8,11 @@ import numpy as np
 
 from unpatch.detector.findings import Box, Region
 
-STRIDE = 8  # pixels to a cell, at the finest scale
-_REFERENCE_AREA = 224 * 224
 _DEPTH = 1.5  # A candidate is outlined at least this far below its peak.
+_SOLID = 4  # The logit given to a hole in a candidate.
+_NEIGHBOURS = np.ones((3, 3), np.uint8)
+_FRESH = 2  # In the flood's mask, where 1 is a cell that a stronger candidate has taken.
+_FLOOD = 8 | _FRESH << 8 | cv2.FLOODFILL_MASK_ONLY | cv2.FLOODFILL_FIXED_RANGE
 
 Pair = tuple[float, float]
 
@@ -32,24 +34,28 @@ class Candidate:
     @property
     def bounds(self) -> Box:
         """The pixels under its cells."""
-        far = np.add(self.origin, np.multiply(self.cell, self.cells.shape[::-1]))
-        left, top = np.floor(self.origin).clip(0).astype(int).tolist()
-        right, bottom = np.minimum(np.ceil(far), self.limits).astype(int).tolist()
-        return left, top, right, bottom
+        rows, columns = self.cells.shape
+        return (
+            max(0, math.floor(self.origin[0])),
+            max(0, math.floor(self.origin[1])),
+            min(self.limits[0], math.ceil(self.origin[0] + columns * self.cell[0])),
+            min(self.limits[1], math.ceil(self.origin[1] + rows * self.cell[1])),
+        )
 
     def region(self, score: float) -> Region:
         """The candidate at the picture's own resolution."""
-        (left, top, right, bottom), (across, down) = self.bounds, self.cell
-        x, y = left + 0.5 - self.origin[0], top + 0.5 - self.origin[1]
-        to_cells = np.array([(1 / across, 0, x / across - 0.5), (0, 1 / down, y / down - 0.5)])
+        left, top, right, bottom = self.bounds
+        across, down = self.cell
+        first_column = (left + 0.5 - self.origin[0]) / across - 0.5
+        first_row = (top + 0.5 - self.origin[1]) / down - 0.5
+        to_cells = np.array([(1 / across, 0, first_column), (0, 1 / down, first_row)])
         chances = (255 / (1 + np.exp(-self.cells.clip(-20, 20)))).round().astype(np.uint8)
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
         chances = cv2.warpAffine(chances, to_cells, (right - left, bottom - top), None, flags, cv2.BORDER_REPLICATE)
         shape = chances >= min(128, chances.max())
         x, y, width, height = cv2.boundingRect(shape.view(np.uint8))
-        return Region(
-            (left + x, top + y, left + x + width, top + y + height), score, shape[y : y + height, x : x + width]
-        )
+        box = (left + x, top + y, left + x + width, top + y + height)
+        return Region(box, score, shape[y : y + height, x : x + width])
 
 
 @dataclass(frozen=True)
@@ -61,37 +67,39 @@ class SuspicionMap:
     size: tuple[int, int]
     """The picture's width and height."""
 
-    @property
-    def log_area(self) -> float:
-        """How many e-folds more was scanned than a 224 px picture has; 0 for smaller ones."""
-        return max(0.0, math.log(self.logits.size * STRIDE**2 / _REFERENCE_AREA))
-
     def candidates(self, above: float) -> list[Candidate]:
-        """The places whose evidence is above a level, strongest first.
+        """One for each peak of evidence above a level, strongest first, unless a stronger one's outline takes it in.
 
-        Clear ones are outlined where the odds are even. The level then sinks, to outline ever fainter ones.
+        A clear one is outlined where the odds are even, and a faint one a little below its own peak.
         """
-        found, waiting, level = list[Candidate](), self.evidence > above, 0.0
-        taken = np.zeros_like(waiting)
-        while waiting.any():
-            if (ready := waiting & (self.evidence > level + _DEPTH)).any():
-                _, labels, boxes, _ = cv2.connectedComponentsWithStats(((self.logits > level) | ready).view(np.uint8))
-                for label in np.unique(labels[ready]):
-                    left, top, width, height, _ = boxes[label].tolist()
-                    area = np.s_[max(top - 1, 0) : top + height + 1, max(left - 1, 0) : left + width + 1]
-                    own = labels[area] == label
-                    if not taken[area][own].any():  # Otherwise it is only the shoulder of a stronger one.
-                        origin = (area[1].start * self.cell[0], area[0].start * self.cell[1])
-                        cells, peak = _solid(self.logits[area] - level, own), float(self.evidence[area][own].max())
-                        found.append(Candidate(peak, cells, origin, self.cell, self.size))
-                    taken[area] |= own
-                waiting &= ~taken
-            level -= 1
-        return sorted(found, key=lambda candidate: -candidate.evidence)
+        if self.evidence.max() <= above:
+            return []
+        is_peak = (self.evidence > above) & (self.evidence == cv2.dilate(self.evidence, _NEIGHBOURS))
+        peaks = np.argwhere(is_peak)[np.argsort(-self.evidence[is_peak], kind="stable")].tolist()
+        taken = np.zeros(np.add(self.logits.shape, 2), np.uint8)  # OpenCV's flood wants a border.
+        return [self._grown(row, column, taken) for row, column in peaks if not taken[row + 1, column + 1]]
+
+    def strongest(self) -> Candidate:
+        return self.candidates(float(self.evidence.max()) - 1e-3)[0]
+
+    def _grown(self, row: int, column: int, taken: np.ndarray) -> Candidate:
+        peak = float(self.evidence[row, column])
+        level = min(0, peak - _DEPTH)
+        seed = float(self.logits[row, column])
+        self.logits[row, column] = max(seed, peak)  # A peak may lie in a plain spot of its patch.
+        reach = float(self.logits[row, column]) - level
+        *_, (left, top, width, height) = cv2.floodFill(self.logits, taken, (column, row), 0, reach, math.inf, _FLOOD)
+        area = np.s_[max(top - 1, 0) : top + height + 1, max(left - 1, 0) : left + width + 1]
+        marks = taken[1:-1, 1:-1][area]
+        cells = _solid(self.logits[area] - level, marks == _FRESH)
+        self.logits[row, column] = seed
+        marks[cv2.dilate((cells > 0).view(np.uint8), _NEIGHBOURS) > 0] = 1
+        origin = (area[1].start * self.cell[0], area[0].start * self.cell[1])
+        return Candidate(peak, cells, origin, self.cell, self.size)
 
 
 def _solid(logits: np.ndarray, own: np.ndarray) -> np.ndarray:
     """Logits that are positive only on a group of cells and on its holes, where a patch has a plain middle."""
     outlines, _ = cv2.findContours(own.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
     filled = cv2.drawContours(np.zeros(own.shape, np.uint8), outlines, -1, 1, cv2.FILLED) > 0
-    return np.where(own, logits.clip(0.01), np.where(filled, 4, -np.abs(logits)))
+    return np.where(own, logits.clip(0.01), np.where(filled, _SOLID, -np.abs(logits)))

@@ -1,32 +1,57 @@
 """The one detector format: an ONNX graph, with everything else as JSON in its metadata. See docs/formats.md."""
 
 import json
+import math
 import os
+import zlib
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnxruntime
 
-from unpatch.errors import UnpatchError
+from unpatch.detector.session import Graph
+from unpatch.errors import DamagedFileError, UnsupportedFileError
 from unpatch.storage.writing import write_bytes
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 METADATA_KEY = "unpatch"
 WEIGHTS = Path(__file__).parent.parent / "weights"
 SHIPPED = ("default", "fast")
+_LARGEST_SIDE = 8192
+_LARGEST_EVIDENCE = 1e9
+# What version 1 left unsaid.
+_VERSION_1_LOCALISER = {"stride": 8, "padding": 16, "architecture": "mobilenetv4_conv_small.e2400_r224_in1k"}
 
 ModelSource = str | os.PathLike[str]
 
 
+def _require(name: str, value: float, least: float, most: float, kind: type = float) -> None:
+    if isinstance(value, bool) or not isinstance(value, kind | int) or not least <= value <= most:
+        raise ValueError(f"{name} is {value!r}")
+
+
 @dataclass(frozen=True)
 class Pyramid:
-    """The scales at which a localiser sees a picture, as lengths of the short side."""
+    """How a localiser sees a picture. Scales are lengths of the short side."""
 
+    stride: int
+    """Pixels to a cell of its map."""
+    padding: int
+    """Its input's sides are multiples of this."""
+    architecture: str
+    """The timm backbone that loads it back into torch."""
     finest: int = 512
     coarsest: int = 112
     step: float = 2.5
+
+    def __post_init__(self) -> None:
+        _require("stride", self.stride, 1, 128, int)
+        _require("padding", self.padding, self.stride, 128, int)
+        _require("coarsest", self.coarsest, self.padding, _LARGEST_SIDE)
+        _require("finest", self.finest, self.coarsest, _LARGEST_SIDE)
+        _require("step", self.step, 1.1, _LARGEST_SIDE)
 
 
 @dataclass(frozen=True)
@@ -42,6 +67,13 @@ class SecondLook:
     weight: float
     limit: float
     """The verifier's logit is clipped to plus or minus this, and added to the evidence times `weight`."""
+
+    def __post_init__(self) -> None:
+        _require("side", self.side, 1, _LARGEST_SIDE, int)
+        for name in ("doubt", "sure"):
+            _require(name, getattr(self, name), -_LARGEST_EVIDENCE, _LARGEST_EVIDENCE)
+        for name in ("weight", "limit"):
+            _require(name, getattr(self, name), 0, _LARGEST_EVIDENCE)
 
 
 @dataclass(frozen=True)
@@ -60,54 +92,45 @@ class DetectorInfo:
     """The evidence of the clean pictures that the threshold came from."""
     provenance: dict[str, Any] = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        _require("threshold", self.threshold, -_LARGEST_EVIDENCE, _LARGEST_EVIDENCE)
+        _require("size_slope", self.size_slope, 0, _LARGEST_EVIDENCE)
+        if self.pyramid is None:
+            _require("input_side", self.input_side or 0, 1, _LARGEST_SIDE, int)
+        if not all(map(math.isfinite, self.calibration)):
+            raise ValueError("the calibration holds a value that is not a number")
+
 
 def detector_path(model: ModelSource | None) -> Path:
     return WEIGHTS / f"{model or 'default'}.onnx" if model is None or model in SHIPPED else Path(model)
 
 
-def open_session(path: Path, threads: int, device: str = "cpu") -> onnxruntime.InferenceSession:
-    if device not in {"cpu", "cuda"}:
-        raise UnpatchError(f"unknown device {device!r}; choose cpu or cuda")
-    if not path.is_file():
-        raise UnpatchError(f"{path}: no such model file")
-    no_cuda = UnpatchError("CUDA cannot be used: it needs an NVIDIA GPU, and onnxruntime-gpu in place of onnxruntime")
-    provider = f"{device.upper()}ExecutionProvider"
-    if provider not in onnxruntime.get_available_providers():
-        raise no_cuda
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = threads, 4
-    # Plans are kept for each input size, and photos come in endless sizes.
-    options.enable_mem_pattern = False
-    options.add_session_config_entry("session.force_spinning_stop", "1")
+def read_info(graph: Graph) -> DetectorInfo:
+    """The metadata of a detector of any version, once it and the weights have been checked."""
+    if METADATA_KEY not in graph.metadata:
+        raise UnsupportedFileError(f"{graph.path} is an ONNX model, but not an unpatch detector")
     try:
-        session = onnxruntime.InferenceSession(path, options, providers=[provider])
-    except Exception as error:  # ONNX Runtime's errors share no base class.
-        raise UnpatchError(f"{path} is damaged, or is not an ONNX file ({error})") from error
-    if provider not in session.get_providers():  # It falls back to the CPU where the driver is missing.
-        raise no_cuda
-    return session
-
-
-def run_session(session: onnxruntime.InferenceSession, pictures: np.ndarray, **inputs: np.ndarray) -> np.ndarray:
-    return session.run(None, {"pictures": pictures, **inputs})[0]
-
-
-def read_info(session: onnxruntime.InferenceSession, path: Path) -> DetectorInfo:
-    text = session.get_modelmeta().custom_metadata_map.get(METADATA_KEY)
-    if text is None:
-        raise UnpatchError(f"{path} is an ONNX model, but not an unpatch detector")
-    try:
-        fields = json.loads(text)
+        fields = json.loads(graph.metadata[METADATA_KEY])
         version = fields.pop("format_version")
-        if version <= FORMAT_VERSION:
-            for name, record in (("pyramid", Pyramid), ("second_look", SecondLook)):
-                fields[name] = fields[name] and record(**fields[name])
-            return DetectorInfo(**fields)
+        if version > FORMAT_VERSION:
+            raise UnsupportedFileError(
+                f"{graph.path} has the newer format {version}; this unpatch reads up to {FORMAT_VERSION}, so upgrade it"
+            )
+        intact = _is_intact(graph.path, fields.pop("checksum", None))
+        if fields["pyramid"] is not None:
+            fields["pyramid"] = Pyramid(**((_VERSION_1_LOCALISER if version == 1 else {}) | fields["pyramid"]))
+        if fields["second_look"] is not None:
+            fields["second_look"] = SecondLook(**fields["second_look"])
+        if ("verify" in graph.inputs) != (fields["second_look"] is not None):
+            raise ValueError("second_look does not match the graph")
+        info = DetectorInfo(**fields)
+    except UnsupportedFileError:
+        raise
     except (AttributeError, KeyError, TypeError, ValueError) as error:
-        raise UnpatchError(f"{path} has damaged metadata ({error!r})") from error
-    raise UnpatchError(
-        f"{path} has the newer format {version}; this unpatch reads up to {FORMAT_VERSION}, so upgrade it"
-    )
+        raise DamagedFileError(f"{graph.path} has damaged metadata ({error!r})") from error
+    if not intact:
+        raise DamagedFileError(f"{graph.path} has damaged weights")
+    return info
 
 
 def write_detector(graph: bytes, info: DetectorInfo, path: Path) -> None:
@@ -115,5 +138,26 @@ def write_detector(graph: bytes, info: DetectorInfo, path: Path) -> None:
     import onnx  # Slow to import, and scanning does without it.
 
     model = onnx.load_from_string(graph)
-    onnx.helper.set_model_props(model, {METADATA_KEY: json.dumps({"format_version": FORMAT_VERSION, **asdict(info)})})
-    write_bytes(path, model.SerializeToString())
+    del model.metadata_props[:]
+    network = model.SerializeToString()
+    checksum = {"bytes": len(network), "crc32": zlib.crc32(network)}
+    fields = {"format_version": FORMAT_VERSION, "checksum": checksum, **asdict(info)}
+    metadata = onnx.ModelProto()
+    onnx.helper.set_model_props(metadata, {METADATA_KEY: json.dumps(fields)})
+    write_bytes(path, network + metadata.SerializeToString())  # Protocol buffers merge what is joined.
+
+
+def stored_tensors(path: Path) -> Iterator[tuple[str, np.ndarray]]:
+    """The weights of the graph and of its branches, by name."""
+    import onnx
+
+    graphs = [onnx.load(path, load_external_data=False).graph]
+    for graph in graphs:
+        graphs += [attribute.g for node in graph.node if node.op_type == "If" for attribute in node.attribute]
+        yield from ((tensor.name, onnx.numpy_helper.to_array(tensor)) for tensor in graph.initializer)
+
+
+def _is_intact(path: Path, checksum: dict[str, int] | None) -> bool:
+    if checksum is None:  # As in version 1.
+        return all(np.isfinite(values).all() for _, values in stored_tensors(path) if values.dtype.kind == "f")
+    return zlib.crc32(np.memmap(path, mode="r")[: checksum["bytes"]].data) == checksum["crc32"]

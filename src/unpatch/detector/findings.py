@@ -31,6 +31,8 @@ class Finding:
     """The frame or page, from 0; None for a still picture."""
     time: float | None = None
     """Seconds from the start of a video."""
+    duration: float | None = None
+    """The seconds for which a video shows the frame."""
     track: int | None = None
     """Which picture track, from 0, in a video that has several."""
     unverified: int = 0

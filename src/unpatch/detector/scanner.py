@@ -2,22 +2,30 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import groupby
+from typing import NamedTuple
 
 import numpy as np
-import onnxruntime
 
-from unpatch.detector.candidates import SuspicionMap
-from unpatch.detector.cleaning import DENOISER, Cleaned, Denoising, clean_picture
-from unpatch.detector.detector_file import ModelSource, detector_path, open_session, read_info, run_session
+from unpatch.detector.cleaning import Cleaned, Denoising, clean_picture
+from unpatch.detector.denoising import DENOISER
+from unpatch.detector.detector_file import ModelSource, detector_path, read_info
 from unpatch.detector.findings import Finding, Region, score_of
 from unpatch.detector.localising import suspicion_maps
-from unpatch.detector.second_look import reconsider
-from unpatch.errors import UnpatchError
-from unpatch.media import MAX_PIXELS, Picture, PictureSource, read_frames, read_picture, resize
+from unpatch.detector.session import Graph
+from unpatch.detector.verdicts import Verdict, judge
+from unpatch.errors import UnpatchError, naming_the_cause
+from unpatch.media import MAX_FRAMES, MAX_PIXELS, Limits, Picture, PictureSource, read_frames, resize
 from unpatch.metrics import conformal_threshold
 from unpatch.parallel import batched, usable_cores
+
+
+class _Frame(NamedTuple):
+    source: int
+    """Its source's place in the batch."""
+    number: int | None
+    picture: Picture
 
 
 class Scanner:
@@ -28,7 +36,8 @@ class Scanner:
         false_alarm_rate: the share of clean pictures to flag. The detector's own if left out.
         threads: how many cores to use. All of them if left out.
         device: "cpu" or "cuda".
-        max_pixels: larger pictures are refused from their header.
+        max_pixels: larger pictures are refused from their header, as are animations with ten times as many in all.
+        max_frames: longer animations and multi-page files are refused.
     """
 
     def __init__(
@@ -38,25 +47,28 @@ class Scanner:
         threads: int | None = None,
         device: str = "cpu",
         max_pixels: int = MAX_PIXELS,
+        max_frames: int = MAX_FRAMES,
     ) -> None:
         if threads is not None and threads < 1:
             raise UnpatchError(f"threads must be at least 1, not {threads}")
-        self.path, self.device, self.max_pixels = detector_path(model), device, max_pixels
+        self.path = detector_path(model)
+        self.device = device
+        self.limits = Limits(max_pixels, max_frames)
         self.threads = threads or usable_cores()
-        self._session: onnxruntime.InferenceSession = open_session(self.path, self.threads, device)
         self.batch_size = 16 if device == "cuda" else 1  # A CPU is fastest with one picture in its cache.
+        self._graph = Graph(self.path, self.threads, device)
         self._rate_asked = false_alarm_rate
-        self.info = read_info(self._session, self.path)
+        self.info = read_info(self._graph)
         if false_alarm_rate is not None:
             threshold = conformal_threshold(self.info.calibration, false_alarm_rate)
             self.info = replace(self.info, threshold=threshold, false_alarm_rate=false_alarm_rate)
 
-    def __reduce__(self) -> tuple[type["Scanner"], tuple[object, ...]]:
-        return type(self), (self.path, self._rate_asked, self.threads, self.device, self.max_pixels)
+    def __reduce__(self) -> tuple[type["Scanner"], tuple]:
+        return type(self), self._arguments(self.threads)
 
     def on_one_thread(self) -> "Scanner":
         """For callers that run one picture on each core, which beats sharing cores within a picture."""
-        return self if self.threads == 1 else Scanner(self.path, self._rate_asked, 1, self.device, self.max_pixels)
+        return self if self.threads == 1 else self._single
 
     @property
     def threshold(self) -> float:
@@ -68,16 +80,22 @@ class Scanner:
 
         Of an animation or a multi-page file, every frame is scanned and the most suspect one's finding returned.
         """
-        return max(self.scan_frames(source), key=lambda finding: finding.score)
+        return self.scan_batch([source])[0]
 
     def scan_frames(self, source: PictureSource) -> Iterator[Finding]:
         """A finding for each frame or page."""
-        for frame, picture in read_frames(source, self.max_pixels):
-            yield replace(self.scan_batch([picture])[0], frame=frame)
+        for frame, verdict in self._verdicts([source]):
+            yield _finding(frame, verdict)
 
     def scan_batch(self, pictures: Iterable[PictureSource]) -> list[Finding]:
-        """A finding for each still picture. Neighbours of one size go through the network together."""
+        """What `scan` gives for each source. Neighbours of one size go through the network together."""
         return [finding for _, finding in self.examine(pictures)]
+
+    def examine(self, sources: Iterable[PictureSource]) -> Iterator[tuple[float, Finding]]:
+        """Each source's raw evidence, which calibration works on, beside its finding."""
+        for _, frames in groupby(self._verdicts(sources), lambda judged: judged[0].source):
+            frame, verdict = max(frames, key=lambda judged: judged[1].evidence)
+            yield verdict.evidence, _finding(frame, verdict)
 
     def clean(
         self,
@@ -86,45 +104,80 @@ class Scanner:
         denoise: bool | None = None,
         full_strength: bool = False,
     ) -> Picture:
-        picture = read_picture(source, self.max_pixels)
-        return self.restore(picture, finding or self.scan(picture), Denoising(denoise, full_strength)).picture
+        """The picture as an RGB uint8 array, with patches filled. One without a patch comes back pixel for pixel.
+
+        Args:
+            source: as for `scan`. Of an animation, the finding's own frame is cleaned, or else the first.
+            finding: the picture's own, to spare a second scan.
+            denoise: heavy noise is reduced in a picture that holds a patch; with True in any, and with False in none.
+            full_strength: leave no grain. That helps a model that noise upsets, and harms one that copes with it.
+        """
+        denoising = Denoising(denoise, full_strength)
+        wanted = finding.frame if finding else None
+        for number, picture in read_frames(source, self.limits):
+            if wanted is None or number is None or number == wanted:
+                return self.restore(picture, finding or self.scan(picture), denoising).picture
+        raise UnpatchError(f"the finding is of frame {wanted}, which this picture does not have")
 
     def restore(self, picture: Picture, finding: Finding, denoising: Denoising) -> Cleaned:
         """Cleans a picture that has been scanned, and says what was done to it."""
+        self.require_masks()
+        if picture.shape[:2] != (finding.height, finding.width):
+            raise UnpatchError(f"the finding is of another picture, of {finding.width} x {finding.height}")
+        with naming_the_cause():
+            return clean_picture(picture, finding, denoising, self._denoise)
+
+    def require_masks(self) -> None:
         if self.info.pyramid is None:
             raise UnpatchError(f"{self.path} judges whole pictures and gives no mask, so it cannot clean them")
-        return clean_picture(picture, finding, denoising, partial(run_session, self._denoiser))
 
-    def examine(self, sources: Iterable[PictureSource]) -> Iterator[tuple[float, Finding]]:
-        """Each still picture's raw evidence, which calibration works on, beside its finding."""
-        for (height, width, _), group in groupby((read_picture(s, self.max_pixels) for s in sources), np.shape):
-            for pictures in batched(group, self.batch_size):
-                if self.info.pyramid:
-                    maps = suspicion_maps(pictures, self.info.pyramid, self._run)
-                    verdicts = list(map(self._judge, pictures, maps))
-                else:
-                    side = self.info.input_side or 0
-                    scores = self._run(np.stack([resize(picture, side, side) for picture in pictures])).ravel().tolist()
-                    whole = (0, 0, width, height)
-                    verdicts = [(e, [Region(whole, score_of(e))] * (e > self.info.threshold)) for e in scores]
-                for evidence, regions in verdicts:
-                    yield evidence, Finding(bool(regions), score_of(evidence), width, height, tuple(regions))
+    def _verdicts(self, sources: Iterable[PictureSource]) -> Iterator[tuple[_Frame, Verdict]]:
+        frames = (
+            _Frame(index, number, picture)
+            for index, source in enumerate(sources)
+            for number, picture in read_frames(source, self.limits)
+        )
+        for _, same_size in groupby(frames, lambda frame: frame.picture.shape):
+            for batch in batched(same_size, self.batch_size):
+                with naming_the_cause():
+                    verdicts = self._judge([frame.picture for frame in batch])
+                yield from zip(batch, verdicts, strict=True)
 
-    def _judge(self, picture: Picture, suspicion: SuspicionMap) -> tuple[float, list[Region]]:
-        threshold, look = self.info.threshold, self.info.second_look
-        allowance = self.info.size_slope * suspicion.log_area
-        rejection = look.weight * look.limit if look else 0  # What a place loses that is not worth a look.
-        proposed = suspicion.candidates(allowance + min(threshold + rejection, look.doubt if look else np.inf))
-        candidates = [replace(candidate, evidence=candidate.evidence - allowance) for candidate in proposed]
-        if look:
-            weighed = reconsider(picture, candidates, look, partial(self._run, verify=True))
-            candidates = sorted(weighed, key=lambda candidate: -candidate.evidence)
-        evidence = candidates[0].evidence if candidates else float(suspicion.evidence.max()) - allowance - rejection
-        return evidence, [each.region(score_of(each.evidence)) for each in candidates if each.evidence > threshold]
+    def _judge(self, pictures: list[Picture]) -> list[Verdict]:
+        if self.info.pyramid:
+            maps = suspicion_maps(pictures, self.info.pyramid, self._graph)
+            return [judge(*pair, self.info, self._graph) for pair in zip(pictures, maps, strict=True)]
+        side = self.info.input_side or 0
+        height, width = pictures[0].shape[:2]
+        verdicts = []
+        for evidence in self._graph(np.stack([resize(picture, side, side) for picture in pictures])).ravel().tolist():
+            whole = Region((0, 0, width, height), score_of(evidence))
+            verdicts.append(Verdict(evidence, (whole,) if evidence > self.info.threshold else ()))
+        return verdicts
 
-    def _run(self, pictures: np.ndarray, verify: bool = False) -> np.ndarray:
-        return run_session(self._session, pictures, **({"verify": np.array(verify)} if self.info.second_look else {}))
+    def _denoise(self, tiles: np.ndarray) -> np.ndarray:
+        return self._denoiser(tiles)  # Which is loaded only if some picture is noisy.
+
+    def _arguments(self, threads: int) -> tuple:
+        return self.path, self._rate_asked, threads, self.device, self.limits.pixels, self.limits.frames
 
     @cached_property
-    def _denoiser(self) -> onnxruntime.InferenceSession:
-        return open_session(DENOISER, self.threads, self.device)
+    def _single(self) -> "Scanner":
+        return Scanner(*self._arguments(threads=1))
+
+    @cached_property
+    def _denoiser(self) -> Graph:
+        return Graph(DENOISER, self.threads, self.device)
+
+
+def _finding(frame: _Frame, verdict: Verdict) -> Finding:
+    height, width = frame.picture.shape[:2]
+    return Finding(
+        patched=bool(verdict.regions),
+        score=score_of(verdict.evidence),
+        width=width,
+        height=height,
+        regions=verdict.regions,
+        frame=frame.number,
+        unverified=verdict.unverified,
+    )

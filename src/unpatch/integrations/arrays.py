@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from unpatch.detector import Finding, Scanner
+from unpatch.detector import Denoising, Finding, Scanner
 from unpatch.errors import UnpatchError
 
 _OVERSHOOT = 0.25  # Bicubic resizing and half precision leave values a little out of range.
@@ -23,12 +23,14 @@ def as_pictures(values: np.ndarray, black: ArrayLike, white: ArrayLike) -> np.nd
 
 
 def clean_values(
-    scanner: Scanner, values: np.ndarray, black: ArrayLike, white: ArrayLike
+    scanner: Scanner, values: np.ndarray, black: ArrayLike, white: ArrayLike, denoising: Denoising
 ) -> tuple[np.ndarray, list[Finding]]:
     """Only the values that cleaning changes are rounded to 8 bits."""
     pictures = as_pictures(values, black, white)
     findings = scanner.scan_batch(pictures)
-    cleaned = np.reshape(list(map(scanner.clean, pictures, findings)), pictures.shape)
+    cleaned = np.reshape(
+        [scanner.restore(*pair, denoising).picture for pair in zip(pictures, findings, strict=True)], pictures.shape
+    )
     restored = cleaned / 255 * np.subtract(white, black) + np.asarray(black)
     restored = restored if np.issubdtype(values.dtype, np.floating) else restored.round()
     return np.where(cleaned == pictures, values, restored.astype(values.dtype)), findings

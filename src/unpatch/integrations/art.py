@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from unpatch.detector import Scanner
+from unpatch.detector import Denoising, Scanner
 from unpatch.errors import needs_extra
 from unpatch.integrations.arrays import as_pictures, clean_values
 
@@ -14,7 +14,10 @@ with needs_extra("art"):
 
 
 class PatchRemover(Preprocessor):
-    """Fills patches and reduces heavy noise. Gradients pass through unchanged, as ART's default has it."""
+    """Fills patches. Gradients pass through unchanged, as ART's default has it.
+
+    `denoise` and `full_strength` are as for `Scanner.clean`.
+    """
 
     params = ["clip_values", "channels_first"]  # noqa: RUF012 (ART's convention)
 
@@ -25,12 +28,17 @@ class PatchRemover(Preprocessor):
         channels_first: bool = True,
         apply_fit: bool = False,
         apply_predict: bool = True,
+        denoise: bool | None = None,
+        full_strength: bool = False,
     ) -> None:
         super().__init__(is_fitted=True, apply_fit=apply_fit, apply_predict=apply_predict)
         self.scanner, self.clip_values, self.channels_first = scanner or Scanner(), clip_values, channels_first
+        self.denoising = Denoising(denoise, full_strength)
 
     def __call__(self, x: np.ndarray, y: Any = None) -> tuple[np.ndarray, Any]:
-        cleaned, _ = clean_values(self.scanner, _channels_last(x, self.channels_first), *self.clip_values)
+        cleaned, _ = clean_values(
+            self.scanner, _channels_last(x, self.channels_first), *self.clip_values, self.denoising
+        )
         return np.ascontiguousarray(np.moveaxis(cleaned, -1, 1) if self.channels_first else cleaned), y
 
 

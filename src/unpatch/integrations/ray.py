@@ -1,18 +1,17 @@
-"""Shares work out on Ray Data. The workers run the very functions that one machine's threads run."""
+"""Shares work out on Ray. The workers run the very functions that one machine's threads run."""
 
 import contextlib
 import ipaddress
 import logging
 import os
-import pickle
-import queue
 import secrets
 import socket
 import tempfile
-import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from importlib import import_module
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -24,9 +23,9 @@ LOOPBACK = "127.0.0.1"
 _NO_REPORTS = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_USAGE_STATS_REPORT_URL": f"http://{LOOPBACK}:9"}
 # Otherwise Ray finds its own address by way of a public one.
 _LOOPBACK_ONLY = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
-# One Ray Data job takes at most this much input, so that the driver's memory stays constant.
-_JOB_ITEMS, _JOB_BYTES = 50_000, 200 << 20
-_TASK_ITEMS = 128
+_MOST_TASK_ITEMS = 64
+_TASKS_A_CORE = 3  # No more are out at once, so that the driver's memory stays constant.
+_RETRIES = 2  # of a task whose worker died
 _PATIENCE = 5  # seconds
 
 
@@ -49,9 +48,6 @@ def ray_cluster(address: str) -> Iterator[Mapper]:
         except Exception as error:  # A wrong token, version or port each raise their own type.
             raise UnpatchError(f"the Ray cluster at {address} cannot be joined ({error})") from error
         stack.callback(ray.shutdown)
-        context = import_module("ray.data").DataContext.get_current()
-        context.execution_options.preserve_order, context.enable_progress_bars = True, False
-        logging.getLogger("ray.data").setLevel(logging.CRITICAL)
         yield partial(_map, address)
 
 
@@ -108,67 +104,64 @@ def _reach(address: str) -> str:
         raise UnpatchError(f"the Ray cluster at {address} cannot be reached ({error})") from error
 
 
-def _map(address: str, work: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
+def _map(
+    address: str, work: Callable[[Any], Any], items: Iterable[Any], crashed: Callable[[Any], Any] | None = None
+) -> Iterator[Any]:
+    """`crashed` gives the result for an item that kills each worker that takes it. Without it, that is an error."""
     ray = _ray()
-    task = partial(_run_task, ray.put(work), str(Path.cwd()))
-    for job in _jobs(items):
-        blocks = min(len(job), max(len(job) // _TASK_ITEMS, 4 * int(ray.cluster_resources().get("CPU", 1))))
-        # Ray runs a lost task again and passes each block on once, so nothing is lost or doubled.
-        results = ray.data.from_items(job, override_num_blocks=blocks).map_batches(
-            task, batch_size=None, batch_format="pyarrow"
-        )
-        for row in _while_reachable(address, results.iter_rows()):
-            result = pickle.loads(row["result"])
-            if isinstance(result, Exception):
-                raise result
-            yield result
+    remote = ray.remote(max_retries=_RETRIES, scheduling_strategy="SPREAD")(_run_task)
+    submit = partial(remote.remote, ray.put(work), str(Path.cwd()))
+    most_out = _TASKS_A_CORE * int(ray.cluster_resources().get("CPU", 1))
+    remaining = iter(items)
+    pending: deque[tuple[list[Any], Any]] = deque()
+    submitted = 0
+    while True:
+        # Tasks grow with the job, so that a short one still reaches every core.
+        size = min(_MOST_TASK_ITEMS, 1 + submitted // (2 * most_out))
+        if len(pending) < most_out and (share := list(islice(remaining, size))):
+            pending.append((share, submit(share)))
+            submitted += len(share)
+            continue
+        if not pending:
+            return
+        share, task = pending.popleft()
+        results = _results(address, task)
+        if results is not None:
+            yield from map(_raised, results)
+        elif len(share) > 1:  # Which of them it was shows when each has a task of its own.
+            pending.extendleft(([item], submit([item])) for item in reversed(share))
+        elif crashed:
+            yield crashed(share[0])
+        else:
+            raise UnpatchError(f"the Ray cluster at {address} failed: one item kills each worker that takes it")
 
 
-def _jobs(items: Iterable[Any]) -> Iterator[list[dict[str, bytes]]]:
-    job, size = [], 0
-    for item in items:
-        job.append({"item": pickle.dumps(item)})
-        size += len(job[-1]["item"])
-        if len(job) == _JOB_ITEMS or size > _JOB_BYTES:
-            yield job
-            job, size = [], 0
-    if job:
-        yield job
+def _results(address: str, task: Any) -> list[Any] | None:
+    """None if its workers died."""
+    ray = _ray()
+    while not ray.wait([task], timeout=_PATIENCE)[0]:
+        _reach(address)  # Ray would wait for a lost cluster, and then end the process.
+    try:
+        return ray.get(task)
+    except (ray.exceptions.WorkerCrashedError, ray.exceptions.OutOfMemoryError):
+        return None
+    except ray.exceptions.RayError as error:
+        raise UnpatchError(f"the Ray cluster at {address} failed: {error}") from error
 
 
-def _run_task(reference: Any, folder: str, batch: Any) -> Any:
+def _raised(result: Any) -> Any:
+    if isinstance(result, Exception):
+        raise result
+    return result
+
+
+def _run_task(work: Callable[[Any], Any], folder: str, items: list[Any]) -> list[Any]:
     with contextlib.suppress(FileNotFoundError):  # Only relative paths need it, and they then fail by name.
         os.chdir(folder)
-    work, results = import_module("ray").get(reference), []
-    for item in batch["item"].to_pylist():
+    results = []
+    for item in items:
         try:
-            results.append(work(pickle.loads(item)))
+            results.append(work(item))
         except (UnpatchError, OSError) as error:  # Raised again on the driver, as it would be on one machine.
             results.append(error)
-    return import_module("pyarrow").table({"result": list(map(pickle.dumps, results))})
-
-
-def _while_reachable(address: str, rows: Iterable[Any]) -> Iterator[Any]:
-    """Ray waits for a lost cluster and then ends the process, so a thread fetches rows while this one watches."""
-    handover: queue.Queue[Any] = queue.Queue(_TASK_ITEMS)
-
-    def fetch() -> None:
-        try:
-            for row in rows:
-                handover.put(row)
-            handover.put(None)
-        except Exception as error:
-            handover.put(error)
-
-    threading.Thread(target=fetch, daemon=True).start()
-    while True:
-        try:
-            row = handover.get(timeout=_PATIENCE)
-        except queue.Empty:
-            _reach(address)
-            continue
-        if row is None:
-            return
-        if isinstance(row, Exception):
-            raise UnpatchError(f"the Ray cluster at {address} failed: {row}") from row
-        yield row
+    return results

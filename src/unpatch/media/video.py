@@ -1,202 +1,256 @@
-"""Video files and streams, on PyAV."""
+"""Reads video files and streams, on PyAV."""
 
-import re
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+import ssl
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from fractions import Fraction
 from pathlib import Path
+from time import monotonic
 from typing import Any
 
-import cv2
-import numpy as np
+from unpatch.errors import DamagedFileError, UnpatchError, UnsupportedFileError, naming_the_cause, needs_extra
+from unpatch.media.addresses import PROTOCOLS, as_stream, is_url, shown_name
+from unpatch.media.containers import promised_bytes
+from unpatch.media.limits import DEFAULT_LIMITS, Limits
+from unpatch.media.pages import Picture
+from unpatch.media.pictures import require_a_file
+from unpatch.media.video_frames import SIDEWAYS, orientation_of, picture_of
+from unpatch.parallel import usable_cores
 
-from unpatch.errors import UnpatchError, needs_extra
-from unpatch.media.pictures import MAX_PIXELS, Picture, check_size
-from unpatch.storage.writing import replacing
-
-VIDEO_SUFFIXES = frozenset(
-    {".3gp", ".avi", ".flv", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".webm", ".wmv"}
-)
-_NAMED_ONLY = frozenset({".h264", ".ts"})  # In a folder, a .ts file is more often TypeScript.
 STREAM_TIMEOUT = 15  # seconds of silence after which a stream counts as dropped
-_TURNS = {90: cv2.ROTATE_90_COUNTERCLOCKWISE, 180: cv2.ROTATE_180, 270: cv2.ROTATE_90_CLOCKWISE}
+USUAL_RATE = 25  # frames a second, where a video states none
+_FASTEST_RATE = 1000  # A higher one is a clock's, which FFmpeg gives when it cannot tell.
+_WITHOUT_TIMESTAMPS = {"mpjpeg", "mjpeg", "jpeg_pipe"}
+_END_TOLERANCE = 0.25  # seconds by which a header's duration may be too long
 
 
 @dataclass(frozen=True)
 class VideoFrame:
-    number: int
-    time: float
-    """Seconds from the first frame, by the video's own timestamps."""
     picture: Picture
+    stream: int
+    """Its stream's index in the container."""
+    track: int | None
+    """Which picture track, from 0, if there are several."""
+    number: int | None = None
+    """Within its track. Cover art has neither number nor time."""
+    time: float | None = None
+    """Seconds from the track's first frame."""
+    duration: float | None = None
+    stamp: Fraction = Fraction(0)
+    """Seconds by the container's clock, which the sound shares."""
+    sideways: bool = False
+    """Whether turning it upright swapped its sides."""
+
+    @property
+    def place(self) -> dict[str, Any]:
+        """Where it is in the video, as a finding has it."""
+        return {"track": self.track, "frame": self.number, "time": self.time, "duration": self.duration}
 
 
-def is_url(source: object) -> bool:
-    return (
-        isinstance(source, str)
-        and re.match(r"(https?|rtsps?|rtmps?|srt|tcp|udp)://", source, re.IGNORECASE) is not None
-    )
+def read_video(source: str | Path, limits: Limits = DEFAULT_LIMITS) -> Iterator[VideoFrame]:
+    """Every frame of every picture track, upright. Damage is an error, which comes after all that can be read."""
+    with opened_video(source) as container:
+        yield from decode_video(container, source, limits)
 
 
-def is_video(source: str | Path) -> bool:
-    return is_url(source) or Path(source).suffix.lower() in VIDEO_SUFFIXES | _NAMED_ONLY
-
-
-def shown_name(source: str | Path) -> str:
-    """A camera's password stays out of results and reports."""
-    return re.sub(r"(?<=://)[^/]*@", "", str(source)) if is_url(source) else str(source)
-
-
-def read_video(source: str | Path, max_pixels: int = MAX_PIXELS) -> Iterator[VideoFrame]:
-    """Every frame, upright. If the video is damaged or cut short, the frames before the fault come first."""
-    with _opened(source) as container:
-        for frame, _ in _decode(container, max_pixels):
-            yield frame
-
-
-def rewrite_video(
-    source: str | Path,
-    out: Path,
-    change: Callable[[Iterable[VideoFrame]], Iterable[Picture]],
-    max_pixels: int = MAX_PIXELS,
-) -> None:
-    """Writes H.264 with each frame changed, at its own time, and the sound copied as it is.
-
-    `change` gives a picture for each frame, in order. `out` is .mp4 or, for any sound, .mkv. If the source breaks off,
-    the part before the fault is kept as NAME.incomplete.SUFFIX.
-    """
-    fault = None
-    with _opened(source) as container, replacing(out, overwrite=False) as partial:
-        with _av().open(
-            f"file:{partial}", "w", {".mp4": "mp4", ".mkv": "matroska"}[out.suffix], {"fflags": "+bitexact"}
-        ) as output:
-            writer = _Writer(container, output)
-            try:
-                for picture in change(writer.noting(_decode(container, max_pixels, writer.sound.append))):
-                    writer.write(picture)
-            except (UnpatchError, KeyboardInterrupt) as error:
-                fault = error
-            writer.finish()
-        if fault and writer.written:
-            partial.replace(out.with_suffix(f".incomplete{out.suffix}"))
-        if fault:
-            raise fault
-
-
-def output_suffix(source: str | Path) -> str:
-    """Sound is copied, and only Matroska takes every kind."""
-    return ".mp4" if not is_url(source) and Path(source).suffix.lower() in {".mp4", ".m4v"} else ".mkv"
-
-
-class _Writer:
-    def __init__(self, container: Any, output: Any) -> None:
-        original, self.output, self.written = container.streams.video[0], output, 0
-        # Without B-frames, each frame's duration is the gap to the next, which keeps a variable frame rate exact.
-        self.video = output.add_stream(
-            "libx264", original.guessed_rate or 25, {"crf": "18", "preset": "veryfast", "bf": "0"}
-        )
-        self.video.time_base = self.video.codec_context.time_base = original.time_base
-        self.aspect = original.sample_aspect_ratio
-        self.tracks = {track.index: output.add_stream_from_template(track) for track in container.streams.audio}
-        self.sound: deque[Any] = deque()
-        self._timings: deque[tuple[int, int, int]] = deque()
-        self._durations: dict[int, int] = {}
-
-    def noting(self, decoded: Iterable[tuple[VideoFrame, tuple[int, int, int]]]) -> Iterator[VideoFrame]:
-        for frame, timing in decoded:
-            self._timings.append(timing)
-            yield frame
-
-    def write(self, picture: Picture) -> None:
-        stamp, self._durations[stamp], turn = self._timings.popleft()
-        context = self.video.codec_context
-        if not self.written:
-            context.height, context.width = height, width = picture.shape[:2]
-            context.pix_fmt = "yuv444p" if width % 2 or height % 2 else "yuv420p"
-            context.colorspace, context.color_range = 1, 1  # BT.709, limited range: what the conversion below gives
-            if self.aspect:
-                context.sample_aspect_ratio = 1 / self.aspect if turn % 180 else self.aspect
-        frame = _av().VideoFrame.from_ndarray(picture, "rgb24")
-        frame = frame.reformat(
-            context.width, context.height, context.pix_fmt, dst_colorspace="ITU709", dst_color_range="MPEG"
-        )
-        frame.pts, frame.time_base = stamp, context.time_base
-        self._mux(self.video.encode(frame))
-        self.written += 1
-
-    def finish(self) -> None:
-        if self.written:
-            self._mux(self.video.encode())
-
-    def _mux(self, packets: list[Any]) -> None:
-        for packet in packets:
-            packet.duration = self._durations.pop(packet.pts, 0)
-            self.output.mux(packet)
-        while self.sound:
-            packet = self.sound.popleft()
-            packet.stream = self.tracks[packet.stream.index]
-            self.output.mux(packet)
-
-
-def _av() -> Any:
+def import_av() -> Any:
     with needs_extra("video"):
         import av
     return av
 
 
 @contextmanager
-def _opened(source: str | Path) -> Iterator[Any]:
-    av = _av()
-    # The prefix keeps FFmpeg from reading a file named "concat:a.mp4" as a protocol.
-    address, timeout = (source, STREAM_TIMEOUT) if is_url(source) else (f"file:{source}", None)
-    try:
-        with av.open(address, timeout=timeout) as container:
-            if not container.streams.video:
-                raise UnpatchError("it holds no video")
-            yield container
-    except (av.FFmpegError, UnpatchError) as error:
-        cause = error if isinstance(error, UnpatchError) else f"the video cannot be read ({error.strerror})"
-        raise UnpatchError(f"{shown_name(source)}: {cause}") from error
+def opened_video(source: str | Path) -> Iterator[Any]:
+    av = import_av()
+    with naming_the_cause(shown_name(source)):
+        try:
+            with naming_the_cause():
+                container = _open_stream(source) if is_url(source) else _open_file(Path(source))
+        except av.FFmpegError as error:
+            failure = _explained(error, "the video cannot be read")
+        else:
+            with container:
+                if not container.streams.video:
+                    raise UnsupportedFileError("it holds no video")
+                yield container
+            return
+        raise failure  # Outside the handler: FFmpeg's error holds the whole address, and must not be chained.
 
 
-def _decode(
-    container: Any, max_pixels: int, on_sound: Callable[[Any], None] | None = None
-) -> Iterator[tuple[VideoFrame, tuple[int, int, int]]]:
-    """Each frame with its timestamp and duration, in the stream's time base, and its rotation."""
-    av, stream = _av(), container.streams.video[0]
-    converter, usual = (
-        av.video.reformatter.VideoReformatter(),
-        round(1 / ((stream.guessed_rate or 25) * stream.time_base)),
-    )
-    number, first, stamp, reached = 0, None, None, 0.0
+def _open_file(path: Path) -> Any:
+    require_a_file(path)
+    return import_av().open(f"file:{path}")  # The prefix keeps a file named "concat:a.mp4" from being a protocol.
+
+
+def _open_stream(url: str | Path) -> Any:
+    stream = as_stream(url)
+    if stream.scheme not in PROTOCOLS:
+        raise UnsupportedFileError(f"this protocol is not read; choose from {', '.join(PROTOCOLS)}")
+    with needs_extra("video"):
+        import certifi
+    # The FFmpeg in PyAV's wheels does not know where this system keeps its authorities.
+    options = {"tls_verify": "1", "ca_file": ssl.get_default_verify_paths().cafile or certifi.where()}
+    address = stream.address
+    if stream.scheme == "rtspt":
+        address = address.replace("rtspt", "rtsp", 1)
+        options["rtsp_transport"] = "tcp"
+    return import_av().open(address, container_options=options, timeout=STREAM_TIMEOUT)
+
+
+def _explained(error: Any, what: str) -> UnpatchError:
+    kind = UnpatchError if isinstance(error, OSError) else DamagedFileError
+    return kind(f"{what} ({error.strerror})")
+
+
+def is_cover_art(stream: Any) -> bool:
+    return bool(stream.disposition & import_av().stream.Disposition.attached_pic)
+
+
+def rate_of(stream: Any) -> Fraction:
+    rate = stream.guessed_rate
+    return Fraction(rate.numerator, rate.denominator) if rate and rate <= _FASTEST_RATE else Fraction(USUAL_RATE)
+
+
+def seconds_of(ticks: int, time_base: Any) -> Fraction:
+    return Fraction(ticks * time_base.numerator, time_base.denominator)
+
+
+def decode_video(
+    container: Any, source: str | Path, limits: Limits, on_sound: Callable[[Any], None] | None = None
+) -> Iterator[VideoFrame]:
+    """The frames as they lie in the container. `on_sound` gets each packet of sound."""
+    av = import_av()
+    streams = container.streams.video
+    live = is_url(source)
+    tracks = {
+        stream.index: _Track(stream, number if len(streams) > 1 else None, live, limits)
+        for number, stream in enumerate(streams)
+    }
+    reached = 0.0
+    failure = None
     try:
-        for packet in container.demux(stream, *container.streams.audio):
-            if packet.pts is not None:
-                reached = max(reached, float((packet.pts + (packet.duration or 0)) * packet.time_base))
-            if packet.stream is not stream:
-                if on_sound and packet.size:
-                    on_sound(packet)
-                continue
-            for frame in packet.decode():
-                if frame.is_corrupt or packet.is_corrupt:
-                    raise UnpatchError(f"the video is damaged at frame {number}")
-                check_size(frame.width, frame.height, max_pixels)
-                # Raw streams have no timestamps, and AVI's can come out of order.
-                has_own = frame.pts is not None and (stamp is None or frame.pts > stamp)
-                stamp = frame.pts if has_own else 0 if stamp is None else stamp + usual
-                first, turn = stamp if first is None else first, round(frame.rotation) % 360
-                picture = np.ascontiguousarray(converter.reformat(frame, format="rgb24").to_ndarray())
-                picture = cv2.rotate(picture, _TURNS[turn]) if turn in _TURNS else picture
-                time = float((stamp - first) * stream.time_base)
-                yield VideoFrame(number, time, picture), (stamp, frame.duration or usual, turn)
-                number += 1
+        for packet in container.demux():
+            if packet.pts is not None and packet.time_base:
+                reached = max(reached, float(seconds_of(packet.pts + (packet.duration or 0), packet.time_base)))
+            if packet.stream.index in tracks:
+                yield from tracks[packet.stream.index].decode(packet)
+            elif on_sound and packet.size and packet.stream.type == "audio":
+                on_sound(packet)
     except av.FFmpegError as error:
-        raise UnpatchError(
-            f"the video is damaged or the stream dropped after {number} frames ({error.strerror})"
-        ) from error
-    if not number:
-        raise UnpatchError("the video has no frames")
-    # FFmpeg takes the end of a truncated file for the end of the video. Subtitles may outlast both picture and sound.
-    promised = 0 if container.streams.subtitles else (container.duration or 0) / av.time_base
-    if reached and reached < promised - 0.5:
-        raise UnpatchError(f"the video is cut short: it ends at {reached:.1f} s of {promised:.1f} s")
+        frames = sum(track.frames for track in tracks.values())
+        failure = _explained(error, f"the video is damaged or the stream dropped after {frames} frames")
+    for track in tracks.values():
+        yield from track.finish()
+    if failure:
+        raise failure
+    if _is_cut_short(container, source, reached):
+        raise DamagedFileError(f"the video is cut short: it ends at {reached:.1f} s, and its header promises more")
+    for track in tracks.values():
+        track.require_whole()
+
+
+def _is_cut_short(container: Any, source: str | Path, reached: float) -> bool:
+    """FFmpeg takes the end of a truncated file for the end of the video."""
+    if not is_url(source):
+        entries = [stream.index_entries[-1] for stream in container.streams.video if len(stream.index_entries)]
+        promised = max([promised_bytes(source), *(entry.pos + entry.size for entry in entries)])
+        if promised > Path(source).stat().st_size:
+            return True
+    av = import_av()
+    flags = av.format.Flags
+    if container.format.name == "avi" or container.format.flags & (flags.ts_discont.value | flags.no_timestamps.value):
+        return False  # Their duration is a guess.
+    last_frame = max(1 / rate_of(stream) for stream in container.streams.video)
+    return 0 < reached < (container.duration or 0) / av.time_base - max(_END_TOLERANCE, 1.5 * last_frame)
+
+
+class _Track:
+    """Decodes one picture track, and gives its frames times that never run backwards."""
+
+    def __init__(self, stream: Any, number: int | None, live: bool, limits: Limits) -> None:
+        self.stream = stream
+        self.number = number
+        self.live = live
+        self.limits = limits
+        self.frames = 0
+        self._damaged_at: int | None = None
+        self._converter = import_av().video.reformatter.VideoReformatter()
+        self._by_arrival = live and stream.container.format.name in _WITHOUT_TIMESTAMPS
+        self._usual_duration = 1 / rate_of(stream)
+        self._first_stamp: Fraction | None = None
+        self._clock_offset = Fraction(0)
+        self._latest: VideoFrame | None = None
+        if stream.codec_context:
+            limits.check_size(stream.codec_context.width or 1, stream.codec_context.height or 1)
+            stream.codec_context.thread_count = usable_cores()
+
+    def decode(self, packet: Any) -> Iterator[VideoFrame]:
+        """A file's frame is given once the next is known, which says how long it is shown. A stream's cannot wait."""
+        repeats_a_frame = not packet.size and packet.dts is not None  # A decoder would take it for the end.
+        if repeats_a_frame or not self.stream.codec_context:
+            return
+        try:
+            decoded = packet.decode()
+        except import_av().FFmpegError:
+            self._note_damage()
+            return
+        if packet.is_corrupt:
+            self._note_damage()
+        for frame in decoded:
+            if frame.is_corrupt:
+                self._note_damage()
+            earlier = self._latest
+            self._latest = self._shown(frame)
+            self.frames += 1
+            if self.live:
+                yield self._latest
+            elif earlier:
+                yield replace(earlier, duration=float(self._latest.stamp - earlier.stamp))
+
+    def finish(self) -> Iterator[VideoFrame]:
+        if self._latest and not self.live:
+            yield self._latest
+
+    def require_whole(self) -> None:
+        name = "the video" if self.number is None else f"track {self.number}"
+        if not self.stream.codec_context:
+            raise UnsupportedFileError(f"{name} is in a codec that cannot be read")
+        if self._damaged_at is not None:
+            raise DamagedFileError(f"{name} is damaged, first at frame {self._damaged_at}, so some of it was not seen")
+        if not self.frames:
+            raise DamagedFileError(f"{name} has no frames")
+
+    def _note_damage(self) -> None:
+        joining = self.live and not self.frames  # Until its first key frame, no stream can be decoded.
+        if self._damaged_at is None and not joining:
+            self._damaged_at = self.frames
+
+    def _shown(self, frame: Any) -> VideoFrame:
+        self.limits.check_size(frame.width, frame.height)
+        sideways = orientation_of(frame) in SIDEWAYS
+        shown = VideoFrame(picture_of(frame, self._converter), self.stream.index, self.number, sideways=sideways)
+        if is_cover_art(self.stream):
+            return shown
+        stamp = self._stamp(frame)
+        if self._first_stamp is None:
+            self._first_stamp = stamp
+        duration = seconds_of(frame.duration, self.stream.time_base) if frame.duration else self._usual_duration
+        time = float(stamp - self._first_stamp)
+        return replace(shown, number=self.frames, time=time, duration=float(duration), stamp=stamp)
+
+    def _stamp(self, frame: Any) -> Fraction:
+        following = self._latest.stamp + self._usual_duration if self._latest else Fraction(0)
+        # AVI keeps only the order of decoding, so its other timestamps are guesses.
+        ticks = frame.dts if self.stream.container.format.name == "avi" else frame.best_effort_timestamp
+        if self._by_arrival:
+            stated = Fraction(round(monotonic() * 1000), 1000)
+        elif ticks is None:
+            return following
+        else:
+            stated = seconds_of(ticks, self.stream.time_base)
+        if self._latest is None and self._by_arrival:
+            self._clock_offset = -stated
+        if self._latest and stated + self._clock_offset < self._latest.stamp:  # The clock was reset.
+            self._clock_offset = following - stated
+        return stated + self._clock_offset

@@ -10,7 +10,7 @@ import numpy as np
 
 from unpatch.detector import Finding, Scanner
 from unpatch.media import Picture, resize
-from unpatch.media.video import shown_name
+from unpatch.media.addresses import shown_name
 from unpatch.report.pages import picture_url, write_page
 from unpatch.scanning import Scanned
 from unpatch.scanning.tally import Tally, VideoTally
@@ -45,15 +45,14 @@ class ScanReport:
             _keep(self._cards if record.finding.time is None else self._frames, card)
 
     def add_video(self, video: VideoTally) -> None:
-        """Follows the video's records. Each event is shown by its most suspect frame."""
-        for event in video.tracker.events:
-            if during := [
-                card for card in self._frames if event.first_frame <= card.details["frame"] <= event.last_frame
-            ]:
+        """Follows the video's records. Each event, and each lone alarm, is shown by its most suspect frame."""
+        for event in video.events + video.lone_frames:
+            of_track = [card for card in self._frames if card.details.get("track") == event.track]
+            if during := [card for card in of_track if event.first_frame <= card.details["frame"] <= event.last_frame]:
                 _keep(self._cards, max(during))
         self._frames = []
         if video.frames:
-            self._videos = sorted([*self._videos, video], key=lambda each: not each.tracker.events)[:MOST_SHOWN]
+            self._videos = sorted([*self._videos, video], key=lambda each: not each.flagged)[:MOST_SHOWN]
 
     def write(self, path: Path, tally: Tally, scanner: Scanner, passed_over: int = 0) -> None:
         write_page(

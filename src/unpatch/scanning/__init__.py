@@ -4,11 +4,12 @@ from unpatch.detector.findings import Finding, Region
 from unpatch.detector.scanner import Scanner
 from unpatch.scanning.batch import Scanned, scan_files, scan_stream
 from unpatch.scanning.calibration import calibrate
-from unpatch.scanning.cleaning_files import clean_files
+from unpatch.scanning.cleaning_files import CleanedFile, clean_files
 from unpatch.scanning.evaluation import Evaluation, evaluate
 from unpatch.scanning.events import Event, find_events
 
 __all__ = [
+    "CleanedFile",
     "Evaluation",
     "Event",
     "Finding",

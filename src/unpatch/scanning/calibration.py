@@ -7,7 +7,7 @@ from pathlib import Path
 
 from unpatch.detector.detector_file import DetectorInfo, ModelSource, write_detector
 from unpatch.detector.scanner import Scanner
-from unpatch.media import list_pictures, read_frames
+from unpatch.media import list_pictures
 from unpatch.media.discovery import Sources
 from unpatch.metrics import conformal_threshold, require_calibration_size
 from unpatch.parallel import ordered_map
@@ -32,7 +32,7 @@ def calibrate(
     refuse_to_replace(Path(out), [scanner.path, *paths])
 
     def evidence(path: Path) -> float:
-        return max(found for found, _ in scanner.examine(picture for _, picture in read_frames(path)))
+        return next(scanner.examine([path]))[0]
 
     scores = []
     for score in ordered_map(evidence, paths):

@@ -1,55 +1,172 @@
-"""Writes cleaned copies of pictures and videos."""
+"""Writes cleaned copies of pictures and videos. A file that needs no change is copied byte for byte."""
 
+import shutil
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from functools import partial
-from itertools import groupby
+from itertools import chain, groupby
 from pathlib import Path
+from typing import Any
 
-from unpatch.detector.findings import Finding
-from unpatch.detector.scanner import Scanner
+from unpatch.detector import Cleaned, Denoising, Finding, Scanner
 from unpatch.errors import UnpatchError
-from unpatch.media import OutputNames, Picture, write_png
-from unpatch.media.video import VideoFrame, is_video, output_suffix, rewrite_video
+from unpatch.media import OutputNames, read_frames
+from unpatch.media.addresses import is_url, with_streams_named
+from unpatch.media.containers import is_video
+from unpatch.media.pages import Page
+from unpatch.media.pictures import opened
+from unpatch.media.saving import encode_changed
+from unpatch.media.video import VideoFrame, read_video
+from unpatch.media.video_writing import output_suffix, rewrite_video
 from unpatch.parallel import ordered_map
 from unpatch.progress import Progress, silent
-from unpatch.scanning.batch import Scanned, Source, failed, scan_files
+from unpatch.scanning.batch import Scanned, Source, cause_of
+from unpatch.storage.writing import replacing, write_bytes
+
+
+@dataclass(frozen=True)
+class CleanedFile(Scanned):
+    """What was done to a file. `product` is the path written, and `finding` that of its most suspect frame."""
+
+    filled: int = 0
+    """How many regions were filled, over all frames."""
+    denoised: bool = False
+    copied: bool = False
+    """Byte for byte."""
+    notes: tuple[str, ...] = ()
+
+    def to_dict(self) -> dict[str, Any]:
+        if not self.finding:
+            return super().to_dict()
+        done = {"output": str(self.product), "filled": self.filled, "denoised": self.denoised, "copied": self.copied}
+        return super().to_dict() | done | ({"notes": list(self.notes)} if self.notes else {})
 
 
 def clean_files(
-    scanner: Scanner, sources: Iterable[Source], names: OutputNames, progress: Progress = silent
-) -> Iterator[Scanned]:
-    """A record for each picture, frame of an animation or whole video, with the path written as its `product`."""
-    single = scanner.on_one_thread()
+    scanner: Scanner,
+    sources: Iterable[Source],
+    names: OutputNames,
+    progress: Progress = silent,
+    denoise: bool | None = None,
+    full_strength: bool = False,
+) -> Iterator[CleanedFile]:
+    """A record for each file written, or source that failed. `denoise` and `full_strength` are `Scanner.clean`'s."""
+    scanner.require_masks()
+    job = _Job(scanner.on_one_thread(), scanner.threads, names, Denoising(denoise, full_strength), progress)
+    inputs = (each for each in with_streams_named(sources) if not (names.holds(each) and names.is_output(each)))
+    for videos, group in groupby(inputs, is_video):
+        # Pictures get a core each. A video's frames are shared between the cores.
+        yield from chain.from_iterable(ordered_map(partial(_clean, job), group, 1 if videos else job.workers))
 
-    def save(source: Source, picture: Picture, finding: Finding) -> Path:
-        path = names.path(source, ".png", finding.frame)
-        write_png(path, single.clean(picture, finding), overwrite=False)
-        return path
 
-    for videos, group in groupby(sources, is_video):
-        if videos:
-            yield from map(partial(_clean_video, single, scanner.threads, names, progress), group)
-        else:
-            yield from scan_files(scanner, group, save)
+@dataclass(frozen=True)
+class _Job:
+    scanner: Scanner
+    workers: int
+    names: OutputNames
+    denoising: Denoising
+    progress: Progress
 
 
-def _clean_video(scanner: Scanner, workers: int, names: OutputNames, progress: Progress, source: Source) -> Scanned:
-    worst: Finding | None = None
-
-    def clean(frame: VideoFrame) -> tuple[Finding, Picture]:
-        finding = scanner.scan(frame.picture)
-        return finding, scanner.clean(frame.picture, finding)
-
-    def change(frames: Iterable[VideoFrame]) -> Iterator[Picture]:
-        nonlocal worst
-        for done, (finding, picture) in enumerate(ordered_map(clean, frames, workers), 1):
-            worst = max(worst or finding, finding, key=lambda each: each.score)
-            progress("Cleaning frames", done, None)
-            yield picture
-
+def _clean(job: _Job, source: Source) -> list[CleanedFile]:
     try:
-        path = names.path(source, output_suffix(source))
-        rewrite_video(source, path, change, scanner.max_pixels)
-    except UnpatchError as error:
-        return failed(source, error)
-    return Scanned(source, worst, product=path)
+        if job.names.holds(source):
+            raise UnpatchError("it lies in the output folder, and is no output of these inputs; choose another folder")
+        return [_clean_video(job, source)] if is_video(source) else _clean_picture(job, source)
+    except (UnpatchError, OSError) as error:
+        return [CleanedFile(source, error=cause_of(error, source))]
+
+
+def _copy(job: _Job, source: Source, finding: Finding) -> CleanedFile:
+    path = job.names.path(source)
+    with replacing(path, overwrite=False) as partial_copy:
+        shutil.copyfile(source, partial_copy)
+    return CleanedFile(source, finding, product=path, copied=True)
+
+
+def _clean_picture(job: _Job, source: Source) -> list[CleanedFile]:
+    """An animation that needs a change becomes a file for each frame."""
+    findings = []
+    needs_change = False
+    for number, picture in read_frames(source, job.scanner.limits):
+        findings.append(replace(job.scanner.scan(picture), frame=number))
+        needs_change = needs_change or findings[-1].patched or job.denoising.applies_to(picture, findings[-1])
+        del picture  # Before the file is decoded again.
+    if not needs_change:
+        return [_copy(job, source, max(findings, key=lambda finding: finding.score))]
+    records = []
+    with opened(source, job.scanner.limits) as pages:
+        for finding, (_, page) in zip(findings, pages, strict=True):
+            records.append(_clean_page(job, source, page, finding))
+    return records
+
+
+def _clean_page(job: _Job, source: Source, page: Page, finding: Finding) -> CleanedFile:
+    picture = page.picture()
+    cleaned = job.scanner.restore(picture, replace(finding), job.denoising)  # A copy, so that no mask is kept.
+    content, suffix = encode_changed(page, picture, cleaned.picture, Path(source).suffix)
+    path = job.names.path(source, suffix, finding.frame)
+    write_bytes(path, content, overwrite=False)
+    return CleanedFile(source, finding, product=path, filled=cleaned.filled, denoised=cleaned.denoised)
+
+
+def _clean_video(job: _Job, source: Source) -> CleanedFile:
+    untouched = 0
+    record = CleanedFile(source)
+    if not is_url(source):
+        record, untouched, whole = _untouched_start(job, source)
+        if whole and record.finding:
+            return _copy(job, source, record.finding)
+
+    def clean(numbered: tuple[int, VideoFrame]) -> tuple[VideoFrame, Finding | None, Cleaned]:
+        position, frame = numbered
+        if position < untouched:
+            return frame, None, Cleaned(frame.picture, filled=0, denoised=False)
+        finding = _scan(job, frame)
+        return frame, finding, job.scanner.restore(frame.picture, finding, job.denoising)
+
+    def change(frames: Iterable[VideoFrame]) -> Iterator[VideoFrame]:
+        nonlocal record
+        for done, (frame, finding, cleaned) in enumerate(ordered_map(clean, enumerate(frames), job.workers), 1):
+            record = replace(
+                _with_worst(record, finding),
+                filled=record.filled + cleaned.filled,
+                denoised=record.denoised or cleaned.denoised,
+            )
+            job.progress("Cleaning frames", done, None)
+            yield replace(frame, picture=cleaned.picture)
+
+    path = job.names.path(source, output_suffix(source))
+    notes = rewrite_video(source, path, change, job.scanner.limits)
+    return replace(record, product=path, notes=tuple(notes))
+
+
+def _untouched_start(job: _Job, source: Source) -> tuple[CleanedFile, int, bool]:
+    """Scans up to the first frame that needs a change, or to damage. Says how many came before, and if that is all."""
+
+    def scan(frame: VideoFrame) -> tuple[Finding, bool]:
+        finding = _scan(job, frame)
+        return finding, finding.patched or job.denoising.applies_to(frame.picture, finding)
+
+    record = CleanedFile(source)
+    untouched = 0
+    try:
+        for finding, needs_change in ordered_map(scan, read_video(source, job.scanner.limits), job.workers):
+            if needs_change:
+                return record, untouched, False
+            record = _with_worst(record, finding)
+            untouched += 1
+            job.progress("Scanning frames", untouched, None)
+    except UnpatchError:  # Rewriting meets it again, and keeps what can be read.
+        return record, untouched, False
+    return record, untouched, True
+
+
+def _scan(job: _Job, frame: VideoFrame) -> Finding:
+    return replace(job.scanner.scan(frame.picture), **frame.place)
+
+
+def _with_worst(record: CleanedFile, finding: Finding | None) -> CleanedFile:
+    if finding and (record.finding is None or finding.score > record.finding.score):
+        return replace(record, finding=finding)
+    return record

@@ -12,7 +12,7 @@ import numpy as np
 from unpatch.detector.scanner import Scanner
 from unpatch.errors import UnpatchError
 from unpatch.media import list_pictures, read_picture
-from unpatch.metrics import Estimate, auroc, bootstrap, iou, rate
+from unpatch.metrics import Estimate, auroc, bootstrap, iou, is_located, rate
 from unpatch.parallel import ordered_map
 from unpatch.progress import Progress, silent
 
@@ -69,8 +69,7 @@ def evaluate(
         truth = grey > grey.max() / 2  # So that masks of 0 and 1 read like masks of 0 and 255.
         if truth.shape != finding.mask.shape or not truth.any():
             raise UnpatchError(f"{truths[path]} must be {finding.width} x {finding.height}, and white on the patch")
-        located = (finding.mask & truth).sum() >= truth.sum() / 2 and finding.mask.sum() <= 4 * truth.sum()
-        return _Outcome(finding.patched, finding.score, iou(finding.mask, truth), bool(located))
+        return _Outcome(finding.patched, finding.score, iou(finding.mask, truth), is_located(finding.mask, truth))
 
     outcomes: dict[tuple[bool, str], list[_Outcome]] = defaultdict(list)
     measured = ordered_map(measure, (path for path, _, _ in jobs), scanner.threads)

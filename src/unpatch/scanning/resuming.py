@@ -7,11 +7,13 @@ from pathlib import Path
 
 from unpatch.detector.findings import Finding
 from unpatch.detector.scanner import Scanner
+from unpatch.media.addresses import is_url
 from unpatch.parallel import batched
 from unpatch.scanning.batch import Scanned, Source
 from unpatch.storage.journal import open_journal
 
-_KEPT = ("score", "width", "height", "frame", "time")
+_KEPT = ("score", "width", "height", "frame", "time", "duration", "track")
+_RULES = 2  # Raised whenever a file that was called clean might no longer be.
 _WINDOW = 20_000  # files looked up in the journal at a time
 
 
@@ -23,7 +25,8 @@ def scan_resumably(
     Flagged, unreadable and changed files are scanned again, so a resumed run's masks and report are whole.
     """
     detector = hashlib.sha256(scanner.path.read_bytes()).hexdigest()
-    with open_journal(path, {"detector": detector, "threshold": scanner.threshold}) as journal:
+    settings = {"detector": detector, "threshold": scanner.threshold, "rules": _RULES}
+    with open_journal(path, settings, _has_older_rules) as journal:
         for window in batched(sources, _WINDOW):
             keys = [_identity(source) for source in window]
             known = [key and journal.get(*key) for key in keys]
@@ -44,10 +47,17 @@ def scan_resumably(
                     journal.put(clean, *key)
 
 
-def _identity(source: Source) -> tuple[str, int, int, int] | None:
+def _has_older_rules(header: dict) -> bool:
+    """Such a journal opens, but its files are scanned again: their keys hold the rules that judged them."""
+    return "detector" in header and header.get("format_version") == 1 and header.get("rules", 1) < _RULES
+
+
+def _identity(source: Source) -> tuple[str, int, int, int, int] | None:
     """None for a stream, or for a file that is not there."""
+    if is_url(source):
+        return None
     try:
         status = Path(source).stat()
     except OSError:
         return None
-    return str(Path(source).absolute()), status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    return str(Path(source).absolute()), status.st_size, status.st_mtime_ns, status.st_ctime_ns, _RULES

@@ -2,12 +2,12 @@
 
 import json
 import sqlite3
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from unpatch.errors import UnpatchError
+from unpatch.errors import DiskFullError, UnpatchError
 
 FORMAT_VERSION = 1
 
@@ -27,8 +27,13 @@ class Journal:
 
 
 @contextmanager
-def open_journal(path: Path, settings: Mapping[str, object]) -> Iterator[Journal]:
-    """A journal that was begun with other settings is refused, and so is any other file."""
+def open_journal(
+    path: Path, settings: Mapping[str, object], outdated: Callable[[dict], bool] = lambda header: False
+) -> Iterator[Journal]:
+    """A journal that was begun with other settings is refused, and so is any other file.
+
+    One whose header is `outdated` keeps its entries, and takes the new settings.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     header, is_new = {"format_version": FORMAT_VERSION, **settings}, not path.exists() or not path.stat().st_size
     try:
@@ -38,9 +43,13 @@ def open_journal(path: Path, settings: Mapping[str, object]) -> Iterator[Journal
                 store.executescript("BEGIN; CREATE TABLE entries (key TEXT PRIMARY KEY, value TEXT) WITHOUT ROWID")
                 journal.put(header)
                 store.commit()
+            if isinstance(earlier := journal.get(), dict) and outdated(earlier):
+                journal.put(header)
             if journal.get() != json.loads(json.dumps(header)):
                 raise UnpatchError(f"{path} was made with other settings; choose another name, or delete it")
             store.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
             yield journal
     except sqlite3.Error as error:
+        if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL:
+            raise DiskFullError(f"{path}: the disk is full") from error
         raise UnpatchError(f"{path} cannot be used as a journal ({error})") from error

@@ -5,15 +5,15 @@ import json
 import os
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import numpy as np
 
-from unpatch.errors import UnpatchError
+from unpatch.errors import UnpatchError, naming_the_cause
 
 SETTINGS_FILE = "settings.json"
-_PARTIAL = ".partial"
+PARTIAL_SUFFIX = ".partial"
 
 
 @contextmanager
@@ -22,16 +22,15 @@ def replacing(path: Path, overwrite: bool = True) -> Iterator[Path]:
 
     Without `overwrite`, a file that is already there is never touched, and is an error unless it is the same.
     """
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{uuid.uuid4().hex}{_PARTIAL}")
-    try:
+    partial = path.with_name(f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
+    with ExitStack() as stack, naming_the_cause():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        stack.callback(partial.unlink, missing_ok=True)
         yield partial
         if overwrite or not path.exists():
             partial.replace(path)
         elif not filecmp.cmp(partial, path, shallow=False):
             raise UnpatchError(f"{path} is already there, with other content; choose another output folder")
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def write_bytes(path: Path, content: bytes, overwrite: bool = True) -> None:
@@ -71,4 +70,4 @@ def claim_folder(folder: Path, kind: str, version: int, settings: Mapping[str, o
 
 
 def _is_litter(path: Path) -> bool:
-    return path.suffix == _PARTIAL or path.name in {".DS_Store", "Thumbs.db", "desktop.ini"}
+    return path.suffix == PARTIAL_SUFFIX or path.name in {".DS_Store", "Thumbs.db", "desktop.ini"}

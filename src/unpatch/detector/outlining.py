@@ -1,0 +1,57 @@
+"""Redraws a patch's outline at the picture's own resolution. The localiser's is only as fine as its cells."""
+
+import cv2
+import numpy as np
+
+from unpatch.detector.candidates import Candidate
+from unpatch.detector.findings import Box, Region
+from unpatch.detector.session import Graph
+from unpatch.detector.windows import window, window_box
+from unpatch.media import Picture, resize
+
+_CONTEXT = 1.55  # A window's side, over the region's.
+_MOST_PASSES = 3  # A patch that runs out of its window is followed this often.
+_EDGE_SHARE = 0.15  # It runs out where it covers this much of one of the window's sides.
+_LEAST_KEPT = 0.4  # of the region. An outline that drops more of it is not believed.
+
+
+def outlined(picture: Picture, region: Region, graph: Graph) -> Region:
+    """The region as the detector's outliner draws it, if it has one."""
+    if "outline" not in graph.inputs:
+        return region
+    for _ in range(_MOST_PASSES):
+        box, pixels, rough = outliner_inputs(picture, region, graph.inputs["rough"].shape[1])
+        [logits] = graph(pixels[None], outline=np.array(True), rough=rough[None])
+        inside = _touching(logits > 0, rough > 127)
+        if np.count_nonzero(inside & (rough > 127)) <= _LEAST_KEPT * np.count_nonzero(rough > 127):
+            break
+        region = _region(np.where(inside, logits.clip(0.01), -np.abs(logits)), box, picture, region)
+        if max(edge.mean() for edge in (inside[0], inside[-1], inside[:, 0], inside[:, -1])) < _EDGE_SHARE:
+            break
+    return region
+
+
+def outliner_inputs(picture: Picture, region: Region, side: int) -> tuple[Box, Picture, np.ndarray]:
+    """A window's box, its pixels, and the region drawn on it in white."""
+    box = window_box(region.box, _CONTEXT)
+    across = side / (box[2] - box[0])
+    down = side / (box[3] - box[1])
+    left, top, right, bottom = np.round(np.subtract(region.box, box[:2] * 2) * ((across, down) * 2)).astype(int)
+    rough = np.zeros((side, side), np.uint8)
+    part = rough[top : max(bottom, top + 1), left : max(right, left + 1)]
+    part[:] = 255 if region.shape is None else resize(region.shape.astype(np.uint8) * 255, *part.shape[::-1])
+    return box, window(picture, box, side), rough
+
+
+def _touching(inside: np.ndarray, rough: np.ndarray) -> np.ndarray:
+    """The parts that overlap the region, without their holes. A patch beside it has a region of its own."""
+    _, labels = cv2.connectedComponents(inside.view(np.uint8))
+    own = np.isin(labels, labels[rough & inside]).view(np.uint8)
+    outlines, _ = cv2.findContours(own, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    return cv2.drawContours(own, outlines, -1, 1, cv2.FILLED) > 0
+
+
+def _region(logits: np.ndarray, box: Box, picture: Picture, rough: Region) -> Region:
+    height, width = picture.shape[:2]
+    cell = ((box[2] - box[0]) / logits.shape[1], (box[3] - box[1]) / logits.shape[0])
+    return Candidate(0, logits, box[:2], cell, (width, height)).region(rough.score)
