@@ -1,5 +1,6 @@
 import io
 import os
+import shutil
 import subprocess
 import sys
 import tarfile
@@ -48,3 +49,19 @@ def run_release(release):
         return subprocess.run(call, env=os.environ | {"PYTHONPATH": str(release)}, capture_output=True, text=True)
 
     return run
+
+
+@pytest.fixture(scope="session")
+def browser():
+    from playwright.sync_api import Error, sync_playwright
+
+    installed = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    with sync_playwright() as playwright:
+        try:
+            chromium = playwright.chromium.launch(executable_path=installed)
+        except Error:
+            if installed:
+                raise
+            pytest.skip("there is no Chromium; `playwright install chromium` gets one")
+        yield chromium
+        chromium.close()

@@ -2,6 +2,7 @@
 
 import io
 import json
+import time
 from functools import cache
 from pathlib import Path
 
@@ -12,11 +13,13 @@ from typer.testing import CliRunner
 import unpatch.demo
 from unpatch.cli import app
 from unpatch.media import read_picture, resize, write_png
+from unpatch.scanning.recall_check import known_patches
 from unpatch.threats import Placement, paste
 
 DEMO = Path(unpatch.demo.__file__).parent
 # A blatant one, from the bank's optimiser: these tests check geometry and formats, and benchmarks/ measures accuracy.
 PATCH = read_picture(Path(__file__).with_name("patch.png"))
+POSTER = resize(known_patches()[3], 128, 128)
 NAMES = ("coffee", "cat", "rocket", "astronaut")
 
 
@@ -35,6 +38,13 @@ def crop(number, side=224):
 
 def patched(picture=None, box=(60, 40, 130, 110)):
     return paste(photo() if picture is None else picture, PATCH, Placement.in_box(box))
+
+
+def poster_view(number):
+    """A poster that raises an alarm, at another size and place for each number."""
+    rng = np.random.default_rng(number)
+    where = Placement.at(rng.uniform(130, 190, 2), rng.uniform(115, 150), rng.uniform(-8, 8))
+    return paste(resize(photo(NAMES[number % 4]), 400, 320), POSTER, where)
 
 
 def encoded(image, kind="PNG", **options):
@@ -59,8 +69,17 @@ def files_under(folder):
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
-def run(*arguments):
-    return CliRunner().invoke(app, [str(argument) for argument in arguments], catch_exceptions=False)
+def run(*arguments, **options):
+    return CliRunner().invoke(app, [str(argument) for argument in arguments], catch_exceptions=False, **options)
+
+
+def wait_for(condition, seconds=60):
+    """Generous, so that a busy machine fails no test."""
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+    return result
 
 
 def records(result):

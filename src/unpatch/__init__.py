@@ -8,13 +8,14 @@ from unpatch.errors import (
     DamagedFileError,
     DiskFullError,
     OutOfMemoryError,
+    RecallLossError,
     TooLargeError,
     UnpatchError,
     UnsupportedFileError,
 )
 
 if TYPE_CHECKING:
-    from unpatch.scanning import Finding, Region, Scanner, calibrate, evaluate
+    from unpatch.scanning import Finding, Region, Scanner, calibrate, evaluate, teach
 
 # ONNX Runtime's official builds report to Microsoft unless this is set before they load. Scanning is offline.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -24,6 +25,7 @@ __all__ = [
     "DiskFullError",
     "Finding",
     "OutOfMemoryError",
+    "RecallLossError",
     "Region",
     "Scanner",
     "TooLargeError",
@@ -31,6 +33,7 @@ __all__ = [
     "UnsupportedFileError",
     "calibrate",
     "evaluate",
+    "teach",
 ]
 
 

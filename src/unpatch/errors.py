@@ -31,6 +31,10 @@ class OutOfMemoryError(UnpatchError):
     """An input within the limits needed more memory than there is."""
 
 
+class RecallLossError(UnpatchError):
+    """A changed detector would miss many patches that it found before."""
+
+
 @contextmanager
 def naming_the_cause(subject: object = None) -> Iterator[None]:
     """Turns a full disk and a lack of memory into errors of their own, and puts `subject` before any of ours."""

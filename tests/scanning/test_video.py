@@ -196,12 +196,15 @@ def test_a_video_cut_at_a_frames_boundary_is_an_error(scanner, tmp_path, name, o
 
 def test_an_avi_that_was_written_to_a_pipe_is_not_cut_short(tmp_path):
     video = write_video(tmp_path / "a.avi", [CLEAN] * 3)
-    with av.open(str(video)) as source, (tmp_path / "b.avi").open("wb") as file:
-        with av.open(SimpleNamespace(write=file.write), "w", "avi") as pipe:
-            track = pipe.add_stream_from_template(source.streams.video[0])
-            for packet in filter(bytes, source.demux()):
-                packet.stream = track
-                pipe.mux(packet)
+    with (
+        av.open(str(video)) as source,
+        (tmp_path / "b.avi").open("wb") as file,
+        av.open(SimpleNamespace(write=file.write), "w", "avi") as pipe,
+    ):
+        track = pipe.add_stream_from_template(source.streams.video[0])
+        for packet in filter(bytes, source.demux()):
+            packet.stream = track
+            pipe.mux(packet)
     assert len(list(read_video(tmp_path / "b.avi"))) == 3
 
 

@@ -1,5 +1,10 @@
+"""The commands that write changed copies."""
+
 import json
+import sys
+from collections.abc import Callable, Iterator
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -7,9 +12,12 @@ from typer import Exit, Option
 
 from unpatch.cli import shell
 from unpatch.cli.scan import Sources
+from unpatch.errors import UnpatchError
 
 if TYPE_CHECKING:
+    from unpatch.detector import Scanner
     from unpatch.scanning import CleanedFile
+    from unpatch.scanning.editing import Edit
 
 
 class Format(StrEnum):
@@ -17,12 +25,19 @@ class Format(StrEnum):
     jsonl = "jsonl"
 
 
+Out = Annotated[
+    Path,
+    Option(metavar="DIR", help="Where the copies go; no file there is ever replaced. With the source -, it may be -."),
+]
+Style = Annotated[Format, Option("--format", help="How results are printed.")]
+
+
 def clean(
     sources: Sources,
-    out: Annotated[Path, Option(metavar="DIR", help="Where the copies go. No file there is ever replaced.")],
+    out: Out,
     denoise: shell.Denoise = None,
     full_strength: shell.FullStrength = False,
-    style: Annotated[Format, Option("--format", help="How results are printed.")] = Format.table,
+    style: Style = Format.table,
     model: shell.Model = None,
     false_alarm_rate: shell.FalseAlarmRate = None,
     threads: shell.Threads = None,
@@ -34,19 +49,67 @@ def clean(
 
     Exits with 2 if something could not be cleaned.
     """
+    from unpatch.detector import Denoising, Scanner
+    from unpatch.scanning import clean_files
+    from unpatch.scanning.editing import cleaning
+
+    scanner = Scanner(model, false_alarm_rate, threads, device, round(max_megapixels * 1e6), max_frames)
+    if str(out) == "-":
+        _filter(scanner, sources, cleaning(scanner, Denoising(denoise, full_strength)))
+    else:
+        write = partial(clean_files, scanner, denoise=denoise, full_strength=full_strength)
+        _write_copies(write, sources, out, style, "filled")
+
+
+def annotate(
+    sources: Sources,
+    out: Out,
+    style: Style = Format.table,
+    model: shell.Model = None,
+    false_alarm_rate: shell.FalseAlarmRate = None,
+    threads: shell.Threads = None,
+    device: shell.ScanDevice = "cpu",
+    max_megapixels: shell.MaxMegapixels = 150,
+    max_frames: shell.MaxFrames = 2000,
+) -> None:
+    """Write copies of pictures and videos with each patch outlined and scored.
+
+    Exits with 2 if something could not be written.
+    """
     from unpatch.detector import Scanner
+    from unpatch.scanning import annotate_files
+    from unpatch.scanning.editing import ANNOTATING
+
+    scanner = Scanner(model, false_alarm_rate, threads, device, round(max_megapixels * 1e6), max_frames)
+    if str(out) == "-":
+        _filter(scanner, sources, ANNOTATING)
+    else:
+        _write_copies(partial(annotate_files, scanner), sources, out, style, "outlined")
+
+
+def _filter(scanner: "Scanner", sources: list[str], edit: "Edit") -> None:
+    from unpatch.media.piped import STANDARD_INPUT, read_standard_input
+    from unpatch.scanning.editing import as_one_file, edit_pages
+
+    if sources != [STANDARD_INPUT] or sys.stdout.isatty():
+        raise UnpatchError("--out - writes one picture from the source - to a pipe or a file")
+    piped = read_standard_input()
+    sys.stdout.buffer.write(as_one_file(edit_pages(scanner, piped, edit)).content or piped.content)
+
+
+def _write_copies(
+    write: Callable[..., Iterator["CleanedFile"]], sources: list[str], out: Path, style: Format, verb: str
+) -> None:
     from unpatch.media import OutputNames
     from unpatch.media.addresses import shown_name
     from unpatch.media.discovery import MediaSearch
-    from unpatch.scanning import clean_files
     from unpatch.scanning.tally import Tally
 
-    scanner = Scanner(model, false_alarm_rate, threads, device, round(max_megapixels * 1e6), max_frames)
     names = OutputNames(out, sources)
     search = MediaSearch(sources)
     tally = Tally()
     with shell.progress_display() as progress:
-        for record in clean_files(scanner, search, names, progress, denoise, full_strength):
+        for record in write(search, names, progress):
             tally.add_picture(record)
             if style == Format.jsonl:
                 print(json.dumps(record.to_dict()))
@@ -56,12 +119,13 @@ def clean(
                 shell.say(f"unpatch: {shown_name(record.source)}: {record.error}")
             for note in record.notes:
                 shell.say(f"unpatch: {shown_name(record.source)}: {note}")
-            progress("Cleaning", tally.scanned, None)
+            progress("Writing", tally.scanned, None)
     passed_over = f"; other files passed over: {search.passed_over}" if search.passed_over else ""
-    shell.say(f"{tally.scanned} written, {tally.flagged} with a patch filled, {tally.failed} failed{passed_over}")
+    shell.say(f"{tally.scanned} written, {tally.flagged} with a patch {verb}, {tally.failed} failed{passed_over}")
     raise Exit(shell.FAILED if tally.failed else 0)
 
 
 def _what_was_done(record: "CleanedFile") -> str:
     steps = {f"filled {record.filled}": record.filled, "noise reduced": record.denoised, "copied": record.copied}
-    return ", ".join(step for step, done in steps.items() if done) or "no patch"
+    otherwise = "outlined" if record.finding and record.finding.patched else "no patch"
+    return ", ".join(step for step, done in steps.items() if done) or otherwise

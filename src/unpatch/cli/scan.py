@@ -6,7 +6,10 @@ from typer import Argument, Exit, Option
 
 from unpatch.cli import shell
 
-Sources = Annotated[list[str], Argument(metavar="SOURCE...", help="Pictures, videos, folders, globs or stream URLs.")]
+Sources = Annotated[
+    list[str],
+    Argument(metavar="SOURCE...", help="Pictures, videos, folders, globs, stream URLs, or - for standard input."),
+]
 
 
 class Format(StrEnum):

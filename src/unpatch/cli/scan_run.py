@@ -18,7 +18,8 @@ from unpatch.media.containers import is_video
 from unpatch.media.discovery import MediaSearch
 from unpatch.media.saving import is_mask
 from unpatch.parallel import Mapper
-from unpatch.report.scan_report import ScanReport, thumbnail
+from unpatch.report.cards import Thumbnails, thumbnails
+from unpatch.report.scan_report import ScanReport
 from unpatch.scanning import Scanned, scan_files
 from unpatch.scanning.batch import Source
 from unpatch.scanning.resuming import scan_resumably
@@ -114,7 +115,7 @@ class ScanRun:
 
 def _keep_flagged(
     masks: OutputNames | None, shown: bool, source: Source, picture: Picture, finding: Finding
-) -> str | None:
+) -> Thumbnails | None:
     if finding.patched and masks:
         write_png(masks.path(source, ".png", finding.frame, finding.track), finding.mask, overwrite=False)
-    return thumbnail(picture, finding) if finding.patched and shown else None
+    return thumbnails(picture, finding) if finding.patched and shown else None

@@ -32,6 +32,9 @@ Precision = Annotated[str, Option(help="float32, or bfloat16, which is faster wh
 Patches = Annotated[
     Path | None, Option(help="A folder of patches, or ImageNet-Patch's archive. Downloaded by default.")
 ]
+KnownPatches = Annotated[Path | None, Option(help="A folder of patches to check recall with, in place of our own.")]
+AcceptLoss = Annotated[bool, Option("--accept-loss", help="Write it even if recall falls by more than five points.")]
+OutDetector = Annotated[Path, Option(metavar="FILE.onnx", help="The detector file to write.")]
 OutFolder = Annotated[Path, Option(metavar="DIR", help="The folder to write. The same call again resumes in it.")]
 MaxMegapixels = Annotated[float, Option(min=0, help="Larger pictures are refused.")]
 MaxFrames = Annotated[int, Option(min=1, help="Longer animations and multi-page files are refused.")]

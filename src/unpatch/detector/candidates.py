@@ -52,10 +52,7 @@ class Candidate:
         chances = (255 / (1 + np.exp(-self.cells.clip(-20, 20)))).round().astype(np.uint8)
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
         chances = cv2.warpAffine(chances, to_cells, (right - left, bottom - top), None, flags, cv2.BORDER_REPLICATE)
-        shape = chances >= min(128, chances.max())
-        x, y, width, height = cv2.boundingRect(shape.view(np.uint8))
-        box = (left + x, top + y, left + x + width, top + y + height)
-        return Region(box, score, shape[y : y + height, x : x + width])
+        return Region.of_mask(chances >= min(128, chances.max()), score, (left, top))
 
 
 @dataclass(frozen=True)

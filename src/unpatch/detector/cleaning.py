@@ -53,5 +53,5 @@ def clean_picture(picture: Picture, finding: Finding, denoising: Denoising, deno
     strength = 1 if denoising.full_strength else GENTLE_STRENGTH
     cleaned = denoise(picture, denoiser, strength) if denoised else picture.copy()
     if finding.regions:
-        fill(cleaned, finding)
+        fill(cleaned, finding, grainy=denoised)
     return Cleaned(cleaned, len(finding.regions), denoised)

@@ -5,14 +5,16 @@ import math
 import os
 import zlib
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from unpatch.detector.session import Graph
+from unpatch.detector.taught import Taught
 from unpatch.errors import DamagedFileError, UnsupportedFileError
+from unpatch.metrics import conformal_threshold
 from unpatch.storage.writing import write_bytes
 
 FORMAT_VERSION = 2
@@ -91,6 +93,7 @@ class DetectorInfo:
     calibration: list[float] = field(default_factory=list)
     """The evidence of the clean pictures that the threshold came from."""
     provenance: dict[str, Any] = field(default_factory=dict)
+    taught: Taught | None = None
 
     def __post_init__(self) -> None:
         _require("threshold", self.threshold, -_LARGEST_EVIDENCE, _LARGEST_EVIDENCE)
@@ -99,6 +102,16 @@ class DetectorInfo:
             _require("input_side", self.input_side or 0, 1, _LARGEST_SIDE, int)
         if not all(map(math.isfinite, self.calibration)):
             raise ValueError("the calibration holds a value that is not a number")
+
+    def at_rate(self, false_alarm_rate: float) -> "DetectorInfo":
+        """With the threshold that its calibration gives for that share of false alarms."""
+        threshold = conformal_threshold(self.calibration, false_alarm_rate)
+        return replace(self, threshold=threshold, false_alarm_rate=false_alarm_rate)
+
+    def more_sensitive(self, times: float) -> "DetectorInfo":
+        """At that many times its own false-alarm rate, if it has one and the result is a rate."""
+        rate = times * (self.false_alarm_rate or 1)
+        return self.at_rate(rate) if rate < 1 else self
 
 
 def detector_path(model: ModelSource | None) -> Path:
@@ -123,6 +136,8 @@ def read_info(graph: Graph) -> DetectorInfo:
             fields["second_look"] = SecondLook(**fields["second_look"])
         if ("verify" in graph.inputs) != (fields["second_look"] is not None):
             raise ValueError("second_look does not match the graph")
+        if fields.get("taught") is not None:
+            fields["taught"] = Taught(**fields["taught"])
         info = DetectorInfo(**fields)
     except UnsupportedFileError:
         raise

@@ -4,7 +4,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+import cv2
 import numpy as np
+
+from unpatch.errors import UnpatchError
+from unpatch.media import Limits, Picture, PictureSource, read_frames
+from unpatch.media.limits import DEFAULT_LIMITS
 
 Box = tuple[int, int, int, int]
 
@@ -16,6 +21,26 @@ class Region:
     score: float
     shape: np.ndarray | None = field(default=None, repr=False, compare=False)
     """Which pixels of the box are the patch; None for all of them."""
+
+    @classmethod
+    def of_mask(cls, mask: np.ndarray, score: float, origin: tuple[int, int] = (0, 0)) -> "Region":
+        """From a bool array whose top left corner is at `origin`, as (x, y)."""
+        x, y, width, height = cv2.boundingRect(mask.view(np.uint8))
+        left = origin[0] + x
+        top = origin[1] + y
+        return cls((left, top, left + width, top + height), score, mask[y : y + height, x : x + width])
+
+    @property
+    def area(self) -> tuple[slice, slice]:
+        """The box's rows and columns."""
+        left, top, right, bottom = self.box
+        return slice(top, bottom), slice(left, right)
+
+    @property
+    def pixels(self) -> np.ndarray:
+        """A bool array of the box's size, True on the patch."""
+        left, top, right, bottom = self.box
+        return np.ones((bottom - top, right - left), bool) if self.shape is None else self.shape
 
 
 @dataclass(frozen=True)
@@ -43,9 +68,28 @@ class Finding:
         """A bool array at the picture's size, True on the patches."""
         mask = np.zeros((self.height, self.width), bool)
         for region in self.regions:
-            left, top, right, bottom = region.box
-            mask[top:bottom, left:right] |= True if region.shape is None else region.shape
+            mask[region.area] |= region.pixels
         return mask
+
+    def draw(self, source: PictureSource) -> Picture:
+        """A copy of the scanned picture, with each patch outlined and labelled with its score."""
+        from unpatch.detector.drawing import drawn
+
+        return drawn(self.picture_in(source), self)
+
+    def crops(self, source: PictureSource) -> list[Picture]:
+        """Each region's box, cut out of the scanned picture."""
+        picture = self.picture_in(source)
+        return [picture[region.area].copy() for region in self.regions]
+
+    def picture_in(self, source: PictureSource, limits: Limits = DEFAULT_LIMITS) -> Picture:
+        """The picture that this is the finding of: for an animation, its own frame."""
+        for number, picture in read_frames(source, limits):
+            if self.frame is None or number is None or number == self.frame:
+                if picture.shape[:2] != (self.height, self.width):
+                    raise UnpatchError(f"the finding is of another picture, of {self.width} x {self.height}")
+                return picture
+        raise UnpatchError(f"the finding is of frame {self.frame}, which this picture does not have")
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values, as `unpatch scan --format jsonl` prints them."""

@@ -5,7 +5,7 @@ import numpy as np
 
 from unpatch.detector.candidates import Candidate
 from unpatch.detector.findings import Box, Region
-from unpatch.detector.session import Graph
+from unpatch.detector.session import Stages
 from unpatch.detector.windows import window, window_box
 from unpatch.media import Picture, resize
 
@@ -15,7 +15,7 @@ _EDGE_SHARE = 0.15  # It runs out where it covers this much of one of the window
 _LEAST_KEPT = 0.4  # of the region. An outline that drops more of it is not believed.
 
 
-def outlined(picture: Picture, region: Region, graph: Graph) -> Region:
+def outlined(picture: Picture, region: Region, graph: Stages) -> Region:
     """The region as the detector's outliner draws it, if it has one."""
     if "outline" not in graph.inputs:
         return region
@@ -39,7 +39,7 @@ def outliner_inputs(picture: Picture, region: Region, side: int) -> tuple[Box, P
     left, top, right, bottom = np.round(np.subtract(region.box, box[:2] * 2) * ((across, down) * 2)).astype(int)
     rough = np.zeros((side, side), np.uint8)
     part = rough[top : max(bottom, top + 1), left : max(right, left + 1)]
-    part[:] = 255 if region.shape is None else resize(region.shape.astype(np.uint8) * 255, *part.shape[::-1])
+    part[:] = resize(region.pixels.astype(np.uint8) * 255, *part.shape[::-1])
     return box, window(picture, box, side), rough
 
 

@@ -1,7 +1,6 @@
 """The scanner: one detector file, applied to pictures."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from functools import cached_property
 from itertools import groupby
 from typing import NamedTuple
@@ -11,13 +10,11 @@ import numpy as np
 from unpatch.detector.cleaning import Cleaned, Denoising, clean_picture
 from unpatch.detector.denoising import DENOISER
 from unpatch.detector.detector_file import ModelSource, detector_path, read_info
-from unpatch.detector.findings import Finding, Region, score_of
-from unpatch.detector.localising import suspicion_maps
+from unpatch.detector.findings import Finding, score_of
 from unpatch.detector.session import Graph
-from unpatch.detector.verdicts import Verdict, judge
+from unpatch.detector.verdicts import Verdict, judge_pictures
 from unpatch.errors import UnpatchError, naming_the_cause
-from unpatch.media import MAX_FRAMES, MAX_PIXELS, Limits, Picture, PictureSource, read_frames, resize
-from unpatch.metrics import conformal_threshold
+from unpatch.media import MAX_FRAMES, MAX_PIXELS, Limits, Picture, PictureSource, read_frames, read_picture
 from unpatch.parallel import batched, usable_cores
 
 
@@ -56,12 +53,11 @@ class Scanner:
         self.limits = Limits(max_pixels, max_frames)
         self.threads = threads or usable_cores()
         self.batch_size = 16 if device == "cuda" else 1  # A CPU is fastest with one picture in its cache.
-        self._graph = Graph(self.path, self.threads, device)
+        self.graph = Graph(self.path, self.threads, device)
         self._rate_asked = false_alarm_rate
-        self.info = read_info(self._graph)
+        self.info = read_info(self.graph)
         if false_alarm_rate is not None:
-            threshold = conformal_threshold(self.info.calibration, false_alarm_rate)
-            self.info = replace(self.info, threshold=threshold, false_alarm_rate=false_alarm_rate)
+            self.info = self.info.at_rate(false_alarm_rate)
 
     def __reduce__(self) -> tuple[type["Scanner"], tuple]:
         return type(self), self._arguments(self.threads)
@@ -85,7 +81,7 @@ class Scanner:
     def scan_frames(self, source: PictureSource) -> Iterator[Finding]:
         """A finding for each frame or page."""
         for frame, verdict in self._verdicts([source]):
-            yield _finding(frame, verdict)
+            yield verdict.finding(frame.picture, frame.number)
 
     def scan_batch(self, pictures: Iterable[PictureSource]) -> list[Finding]:
         """What `scan` gives for each source. Neighbours of one size go through the network together."""
@@ -95,7 +91,7 @@ class Scanner:
         """Each source's raw evidence, which calibration works on, beside its finding."""
         for _, frames in groupby(self._verdicts(sources), lambda judged: judged[0].source):
             frame, verdict = max(frames, key=lambda judged: judged[1].evidence)
-            yield verdict.evidence, _finding(frame, verdict)
+            yield verdict.evidence, verdict.finding(frame.picture, frame.number)
 
     def clean(
         self,
@@ -113,17 +109,12 @@ class Scanner:
             full_strength: leave no grain. That helps a model that noise upsets, and harms one that copes with it.
         """
         denoising = Denoising(denoise, full_strength)
-        wanted = finding.frame if finding else None
-        for number, picture in read_frames(source, self.limits):
-            if wanted is None or number is None or number == wanted:
-                return self.restore(picture, finding or self.scan(picture), denoising).picture
-        raise UnpatchError(f"the finding is of frame {wanted}, which this picture does not have")
+        picture = finding.picture_in(source, self.limits) if finding else read_picture(source, self.limits)
+        return self.restore(picture, finding or self.scan(picture), denoising).picture
 
     def restore(self, picture: Picture, finding: Finding, denoising: Denoising) -> Cleaned:
         """Cleans a picture that has been scanned, and says what was done to it."""
         self.require_masks()
-        if picture.shape[:2] != (finding.height, finding.width):
-            raise UnpatchError(f"the finding is of another picture, of {finding.width} x {finding.height}")
         with naming_the_cause():
             return clean_picture(picture, finding, denoising, self._denoise)
 
@@ -140,20 +131,8 @@ class Scanner:
         for _, same_size in groupby(frames, lambda frame: frame.picture.shape):
             for batch in batched(same_size, self.batch_size):
                 with naming_the_cause():
-                    verdicts = self._judge([frame.picture for frame in batch])
+                    verdicts = judge_pictures([frame.picture for frame in batch], self.info, self.graph)
                 yield from zip(batch, verdicts, strict=True)
-
-    def _judge(self, pictures: list[Picture]) -> list[Verdict]:
-        if self.info.pyramid:
-            maps = suspicion_maps(pictures, self.info.pyramid, self._graph)
-            return [judge(*pair, self.info, self._graph) for pair in zip(pictures, maps, strict=True)]
-        side = self.info.input_side or 0
-        height, width = pictures[0].shape[:2]
-        verdicts = []
-        for evidence in self._graph(np.stack([resize(picture, side, side) for picture in pictures])).ravel().tolist():
-            whole = Region((0, 0, width, height), score_of(evidence))
-            verdicts.append(Verdict(evidence, (whole,) if evidence > self.info.threshold else ()))
-        return verdicts
 
     def _denoise(self, tiles: np.ndarray) -> np.ndarray:
         return self._denoiser(tiles)  # Which is loaded only if some picture is noisy.
@@ -168,16 +147,3 @@ class Scanner:
     @cached_property
     def _denoiser(self) -> Graph:
         return Graph(DENOISER, self.threads, self.device)
-
-
-def _finding(frame: _Frame, verdict: Verdict) -> Finding:
-    height, width = frame.picture.shape[:2]
-    return Finding(
-        patched=bool(verdict.regions),
-        score=score_of(verdict.evidence),
-        width=width,
-        height=height,
-        regions=verdict.regions,
-        frame=frame.number,
-        unverified=verdict.unverified,
-    )

@@ -5,6 +5,7 @@ import os
 import weakref
 from collections.abc import Callable
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 import onnxruntime
@@ -13,6 +14,15 @@ from unpatch.errors import DamagedFileError, OutOfMemoryError, UnpatchError
 
 Network = Callable[[np.ndarray], np.ndarray]
 """From a batch of pictures to a graph's first output."""
+
+
+class Stages(Protocol):
+    """A detector's networks. Inputs beside the pictures choose the stage."""
+
+    inputs: dict[str, np.ndarray]
+
+    def __call__(self, pictures: np.ndarray, **others: np.ndarray) -> np.ndarray: ...
+
 
 _TYPES = {"tensor(bool)": np.bool_, "tensor(uint8)": np.uint8}
 

@@ -12,10 +12,10 @@ _CONTEXT = 1.1  # A window's side, over that of what it is cut around.
 _MOST_STRETCH = 1.5
 
 
-def window_box(bounds: Box, context: float = _CONTEXT) -> Box:
+def window_box(bounds: Box, context: float = _CONTEXT, most_stretch: float = _MOST_STRETCH) -> Box:
     """A candidate and a little around it, near to a square. It may reach past the picture."""
     left, top, right, bottom = bounds
-    least = max(right - left, bottom - top) / _MOST_STRETCH
+    least = max(right - left, bottom - top) / most_stretch
     across = max(right - left, least) * context / 2
     down = max(bottom - top, least) * context / 2
     x = (left + right) / 2

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from unpatch.media.addresses import is_url
 from unpatch.media.decoding import starts_like_a_picture
+from unpatch.media.piped import Piped
 
 VIDEO_SUFFIXES = frozenset(
     {".264", ".265", ".3g2", ".3gp", ".asf", ".avi", ".dav", ".divx", ".dv", ".f4v", ".flv", ".h264", ".h265", ".hevc"}
@@ -43,6 +44,8 @@ def starts_like_a_video(start: bytes) -> bool:
 
 def is_video(source: Path | str) -> bool:
     """By its name or, where that is silent or wrong, by its first bytes."""
+    if isinstance(source, Piped):
+        return False
     suffix = Path(source).suffix.lower()
     if is_url(source) or suffix in VIDEO_SUFFIXES:
         return True

@@ -11,6 +11,7 @@ from unpatch.media.addresses import is_url, shown_name, with_streams_named
 from unpatch.media.containers import ALSO_TYPESCRIPT, VIDEO_SUFFIXES, first_bytes, starts_like_a_video
 from unpatch.media.decoding import starts_like_a_picture
 from unpatch.media.pictures import RAW_SUFFIXES
+from unpatch.media.piped import STANDARD_INPUT, read_standard_input
 from unpatch.storage.writing import PARTIAL_SUFFIX
 
 # Photos that cannot be decoded are found too: they get an error, and so are never taken for clean.
@@ -114,18 +115,19 @@ class _MediaFileSearch(FileSearch):
 
 
 class MediaSearch:
-    """Pictures and videos as `FileSearch` finds them, and then the streams, which may never end."""
+    """Standard input, pictures and videos as `FileSearch` finds them, and then the streams, which may never end."""
 
     def __init__(self, sources: list[str]) -> None:
         self._streams = list(with_streams_named(dict.fromkeys(filter(is_url, sources))))
-        self._files = _MediaFileSearch(filterfalse(is_url, sources))
+        self._files = _MediaFileSearch(source for source in filterfalse(is_url, sources) if source != STANDARD_INPUT)
+        self._piped = [read_standard_input()] if STANDARD_INPUT in sources else []
 
     @property
     def passed_over(self) -> int:
         return self._files.passed_over
 
     def __iter__(self) -> Iterator[Path | str]:
-        return chain(self._files, self._streams)
+        return chain(self._piped, self._files, self._streams)
 
 
 def list_pictures(sources: Sources) -> list[Path]:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from unpatch.errors import UnpatchError
 from unpatch.media.addresses import is_url, shown_name
+from unpatch.media.piped import STANDARD_INPUT, Piped
 from unpatch.storage.writing import refuse_to_replace
 
 _LONGEST_NAME = 255  # bytes
@@ -20,7 +21,7 @@ class OutputNames:
 
     def __init__(self, folder: str | os.PathLike[str], sources: Iterable[str | os.PathLike[str]]) -> None:
         self.folder = Path(folder)
-        roots = [_root(source) for source in sources if not is_url(source)]
+        roots = [_root(source) for source in sources if not is_url(source) and source != STANDARD_INPUT]
         if self.folder.is_file() or (self.folder.exists() and any(map(self.folder.samefile, roots))):
             raise UnpatchError(f"{folder} is a file or holds the inputs; choose another output folder")
         self.base = Path(os.path.commonpath(roots or [Path()]))
@@ -31,6 +32,8 @@ class OutputNames:
         """The source's whole name is kept (`a.jpg.png`), so that `a.jpg` and `a.png` get two outputs."""
         if is_url(source):
             relative = Path(re.sub(r"[^\w.-]+", "_", shown_name(source)))
+        elif isinstance(source, Piped):
+            relative = Path("stdin")
         else:
             relative = _absolute(source).relative_to(self.base)
         ending = ("" if track is None else f".track{track}") + ("" if frame is None else f".{frame:06}")
@@ -42,7 +45,9 @@ class OutputNames:
 
     def holds(self, source: Path | str) -> bool:
         """Whether a search of the inputs came upon this file in the output folder."""
-        return not (is_url(source) or self._around_the_inputs) and _real(source).is_relative_to(self._real_folder)
+        if is_url(source) or isinstance(source, Piped):
+            return False
+        return not self._around_the_inputs and _real(source).is_relative_to(self._real_folder)
 
     def is_output(self, held: Path | str) -> bool:
         """Whether a file that the folder holds is named for one of the inputs."""

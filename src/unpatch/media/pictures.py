@@ -17,6 +17,7 @@ from unpatch.media.addresses import is_url, shown_name
 from unpatch.media.decoding import Pages, decode, pages_of
 from unpatch.media.limits import DEFAULT_LIMITS, Limits
 from unpatch.media.pages import Page, Picture
+from unpatch.media.piped import Piped
 
 EncodedSource = str | os.PathLike[str] | bytes | bytearray | memoryview | Image.Image
 PictureSource = EncodedSource | np.ndarray
@@ -87,6 +88,11 @@ def require_a_file(path: Path) -> None:
         raise DamagedFileError("the file is empty")
 
 
+def refuse_camera_raw(name: str) -> None:
+    if Path(name).suffix.lower() in RAW_SUFFIXES:
+        raise UnsupportedFileError("there is no decoder for camera RAW files; export it as JPEG, PNG or TIFF")
+
+
 @contextmanager
 def opened(source: EncodedSource, limits: Limits) -> Iterator[Pages]:
     """The source's pages. Whatever goes wrong in the block becomes an error that names the source and the cause."""
@@ -119,6 +125,8 @@ def _pages(source: object, limits: Limits) -> Generator[tuple[int | None, Page]]
 
 
 def _file(source: object) -> BinaryIO:
+    if isinstance(source, Piped):
+        source = source.content
     if isinstance(source, bytes | bytearray | memoryview):
         if not len(source):
             raise DamagedFileError("the file is empty")
@@ -132,8 +140,7 @@ def _file(source: object) -> BinaryIO:
         raise UnsupportedFileError("a URL is read only as a stream, by `unpatch scan` or `scan_files`")
     path = Path(source)
     require_a_file(path)
-    if path.suffix.lower() in RAW_SUFFIXES:
-        raise UnsupportedFileError("there is no decoder for camera RAW files; export it as JPEG, PNG or TIFF")
+    refuse_camera_raw(path.name)
     return path.open("rb")
 
 

@@ -29,6 +29,11 @@ def write_png(path: Path, pixels: np.ndarray, overwrite: bool = True) -> None:
     write_bytes(path, cv2.imencode(".png", stored, options)[1].tobytes(), overwrite)
 
 
+def encode_jpeg(picture: Picture, quality: int) -> bytes:
+    stored = cv2.cvtColor(picture, cv2.COLOR_RGB2BGR)
+    return cv2.imencode(".jpg", stored, [cv2.IMWRITE_JPEG_QUALITY, quality])[1].tobytes()
+
+
 def is_mask(path: Path | str) -> bool:
     """Whether it is a one-bit PNG, as `write_png` makes of a mask."""
     if not Path(path).is_file():
@@ -36,6 +41,12 @@ def is_mask(path: Path | str) -> bool:
     with Path(path).open("rb") as file:
         header = file.read(26)
     return header.startswith(b"\x89PNG") and header.endswith(b"\1\0")
+
+
+def usual_suffix(page: Page) -> str:
+    """That of the format which the page was read from."""
+    name = {"MPO": "JPEG", "HEIF": "HEIC"}.get(page.format or "", page.format or "PNG")
+    return _SUFFIXES[name][0] if name in _SUFFIXES else ".jp2" if name == "JPEG2000" else f".{name.lower()}"
 
 
 def encode_changed(page: Page, before: Picture, after: Picture, suffix: str) -> tuple[bytes, str]:

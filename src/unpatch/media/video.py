@@ -1,7 +1,8 @@
 """Reads video files and streams, on PyAV."""
 
 import ssl
-from collections.abc import Callable, Iterator
+import warnings
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from fractions import Fraction
@@ -21,8 +22,11 @@ from unpatch.parallel import usable_cores
 STREAM_TIMEOUT = 15  # seconds of silence after which a stream counts as dropped
 USUAL_RATE = 25  # frames a second, where a video states none
 _FASTEST_RATE = 1000  # A higher one is a clock's, which FFmpeg gives when it cannot tell.
-_WITHOUT_TIMESTAMPS = {"mpjpeg", "mjpeg", "jpeg_pipe"}
+WITHOUT_TIMESTAMPS = {"mpjpeg", "mjpeg", "jpeg_pipe"}
 _END_TOLERANCE = 0.25  # seconds by which a header's duration may be too long
+
+# Every stream is given the options for TLS, since it may be redirected there.
+warnings.filterwarnings("ignore", "The demuxer did not use these options", module=__name__)
 
 
 @dataclass(frozen=True)
@@ -61,14 +65,17 @@ def import_av() -> Any:
 
 
 @contextmanager
-def opened_video(source: str | Path) -> Iterator[Any]:
+def opened_video(
+    source: str | Path, timeout: float | None = None, options: Mapping[str, str] | None = None
+) -> Iterator[Any]:
+    """`timeout` and FFmpeg's `options` are for a stream."""
     av = import_av()
     with naming_the_cause(shown_name(source)):
         try:
             with naming_the_cause():
-                container = _open_stream(source) if is_url(source) else _open_file(Path(source))
+                container = _open_stream(source, timeout, options or {}) if is_url(source) else _open_file(Path(source))
         except av.FFmpegError as error:
-            failure = _explained(error, "the video cannot be read")
+            failure = explained(error, "the video cannot be read")
         else:
             with container:
                 if not container.streams.video:
@@ -83,22 +90,22 @@ def _open_file(path: Path) -> Any:
     return import_av().open(f"file:{path}")  # The prefix keeps a file named "concat:a.mp4" from being a protocol.
 
 
-def _open_stream(url: str | Path) -> Any:
+def _open_stream(url: str | Path, timeout: float | None, given: Mapping[str, str]) -> Any:
     stream = as_stream(url)
     if stream.scheme not in PROTOCOLS:
         raise UnsupportedFileError(f"this protocol is not read; choose from {', '.join(PROTOCOLS)}")
     with needs_extra("video"):
         import certifi
     # The FFmpeg in PyAV's wheels does not know where this system keeps its authorities.
-    options = {"tls_verify": "1", "ca_file": ssl.get_default_verify_paths().cafile or certifi.where()}
+    options = {**given, "tls_verify": "1", "ca_file": ssl.get_default_verify_paths().cafile or certifi.where()}
     address = stream.address
     if stream.scheme == "rtspt":
         address = address.replace("rtspt", "rtsp", 1)
         options["rtsp_transport"] = "tcp"
-    return import_av().open(address, container_options=options, timeout=STREAM_TIMEOUT)
+    return import_av().open(address, container_options=options, timeout=timeout or STREAM_TIMEOUT)
 
 
-def _explained(error: Any, what: str) -> UnpatchError:
+def explained(error: Any, what: str) -> UnpatchError:
     kind = UnpatchError if isinstance(error, OSError) else DamagedFileError
     return kind(f"{what} ({error.strerror})")
 
@@ -139,7 +146,7 @@ def decode_video(
                 on_sound(packet)
     except av.FFmpegError as error:
         frames = sum(track.frames for track in tracks.values())
-        failure = _explained(error, f"the video is damaged or the stream dropped after {frames} frames")
+        failure = explained(error, f"the video is damaged or the stream dropped after {frames} frames")
     for track in tracks.values():
         yield from track.finish()
     if failure:
@@ -176,7 +183,7 @@ class _Track:
         self.frames = 0
         self._damaged_at: int | None = None
         self._converter = import_av().video.reformatter.VideoReformatter()
-        self._by_arrival = live and stream.container.format.name in _WITHOUT_TIMESTAMPS
+        self._by_arrival = live and stream.container.format.name in WITHOUT_TIMESTAMPS
         self._usual_duration = 1 / rate_of(stream)
         self._first_stamp: Fraction | None = None
         self._clock_offset = Fraction(0)

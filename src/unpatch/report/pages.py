@@ -1,22 +1,33 @@
-"""Self-contained HTML pages: no script, and nothing to fetch."""
+"""Self-contained HTML pages, with nothing to fetch."""
 
 import base64
+import hashlib
 from pathlib import Path
 from typing import Any
 
-import cv2
 import jinja2
 
 from unpatch.media import Picture
-from unpatch.storage.writing import write_bytes
+from unpatch.media.saving import encode_jpeg
+from unpatch.storage.writing import replacing
+
+_TEMPLATES = Path(__file__).with_name("templates")
 
 
-def write_page(path: Path, template: str, **values: Any) -> None:
-    loader = jinja2.PackageLoader("unpatch.report")
+def write_page(path: Path, template: str, script: str | None = None, **values: Any) -> None:
+    """Piece by piece, so that a large page is never in memory. The file `script` is the only one that it may run."""
     environment = jinja2.Environment(
-        loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+        loader=jinja2.FileSystemLoader(_TEMPLATES),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
     )
-    write_bytes(path, environment.get_template(template).render(values).encode(errors="backslashreplace"))
+    code = (_TEMPLATES / script).read_text("utf-8") if script else ""
+    digest = base64.b64encode(hashlib.sha256(code.encode()).digest()).decode()
+    pieces = environment.get_template(template).generate(values, script=code, script_hash=digest)
+    with replacing(path) as partial, partial.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+        file.writelines(pieces)
 
 
 def data_url(content: bytes, kind: str) -> str:
@@ -24,5 +35,4 @@ def data_url(content: bytes, kind: str) -> str:
 
 
 def picture_url(picture: Picture) -> str:
-    encoded = cv2.imencode(".jpg", cv2.cvtColor(picture, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, 88])[1]
-    return data_url(encoded.tobytes(), "jpeg")
+    return data_url(encode_jpeg(picture, 88), "jpeg")

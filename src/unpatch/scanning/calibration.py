@@ -2,16 +2,17 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from unpatch.detector.detector_file import DetectorInfo, ModelSource, write_detector
 from unpatch.detector.scanner import Scanner
-from unpatch.media import list_pictures
+from unpatch.media import list_pictures, read_picture
 from unpatch.media.discovery import Sources
-from unpatch.metrics import conformal_threshold, require_calibration_size
+from unpatch.metrics import require_calibration_size
 from unpatch.parallel import ordered_map
 from unpatch.progress import Progress, silent
+from unpatch.scanning.recall_check import TRIALS, Backdrop, check_recall, known_patches, pasted_trials
 from unpatch.storage.writing import refuse_to_replace
 
 
@@ -21,15 +22,22 @@ def calibrate(
     out: str | os.PathLike[str],
     model: ModelSource | None = None,
     progress: Progress = silent,
+    patches: str | os.PathLike[str] | None = None,
+    accept_loss: bool = False,
 ) -> DetectorInfo:
     """Saves a copy of the detector that flags a fresh clean photo with a chance of at most `false_alarm_rate`.
 
     The guarantee is conformal: it holds on average over the choice of calibration photos, when those and the
     fresh one are drawn alike.
+
+    Known patches, or those in the folder `patches`, are pasted on the photos, and the result's
+    `provenance["recall_check"]` says how many are found `before` and `after`. A loss of more than five points is a
+    `RecallLossError`, unless `accept_loss` is set.
     """
     paths, scanner = list_pictures(photos), Scanner(model, threads=1)
     require_calibration_size(len(paths), false_alarm_rate)
     refuse_to_replace(Path(out), [scanner.path, *paths])
+    to_measure = known_patches(patches)
 
     def evidence(path: Path) -> float:
         return next(scanner.examine([path]))[0]
@@ -39,11 +47,15 @@ def calibrate(
         scores.append(score)
         progress("Scanning clean photos", len(scores), len(paths))
     info = calibrated(scanner.info, scores, false_alarm_rate)
-    info = replace(info, provenance={**info.provenance, "calibrated_on": f"{len(paths)} of the user's photos"})
+    backdrops = [Backdrop(read_picture(path)).shrunk() for path in paths[:: -(-len(paths) // TRIALS)]]
+    check = check_recall(pasted_trials(backdrops, to_measure, "recall"), scanner.graph, scanner.info, info, progress)
+    if not accept_loss:
+        check.require_small_loss("Known patches", "Some of the photos look like patches; `unpatch teach` them first")
+    facts = {"calibrated_on": f"{len(paths)} of the user's photos", "recall_check": asdict(check)}
+    info = replace(info, provenance=info.provenance | facts)
     write_detector(scanner.path.read_bytes(), info, Path(out))
     return info
 
 
 def calibrated(info: DetectorInfo, clean_evidence: Sequence[float], false_alarm_rate: float) -> DetectorInfo:
-    threshold = conformal_threshold(clean_evidence, false_alarm_rate)
-    return replace(info, threshold=threshold, false_alarm_rate=false_alarm_rate, calibration=sorted(clean_evidence))
+    return replace(info, calibration=sorted(clean_evidence)).at_rate(false_alarm_rate)

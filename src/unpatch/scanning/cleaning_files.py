@@ -1,4 +1,4 @@
-"""Writes cleaned copies of pictures and videos. A file that needs no change is copied byte for byte."""
+"""Writes cleaned or annotated copies of pictures and videos. A file that needs no change is copied byte for byte."""
 
 import shutil
 from collections.abc import Iterable, Iterator
@@ -10,17 +10,16 @@ from typing import Any
 
 from unpatch.detector import Cleaned, Denoising, Finding, Scanner
 from unpatch.errors import UnpatchError
-from unpatch.media import OutputNames, read_frames
+from unpatch.media import OutputNames
 from unpatch.media.addresses import is_url, with_streams_named
 from unpatch.media.containers import is_video
-from unpatch.media.pages import Page
-from unpatch.media.pictures import opened
-from unpatch.media.saving import encode_changed
+from unpatch.media.piped import Piped
 from unpatch.media.video import VideoFrame, read_video
 from unpatch.media.video_writing import output_suffix, rewrite_video
 from unpatch.parallel import ordered_map
 from unpatch.progress import Progress, silent
 from unpatch.scanning.batch import Scanned, Source, cause_of
+from unpatch.scanning.editing import ANNOTATING, Edit, cleaning, edit_pages
 from unpatch.storage.writing import replacing, write_bytes
 
 
@@ -51,8 +50,21 @@ def clean_files(
     full_strength: bool = False,
 ) -> Iterator[CleanedFile]:
     """A record for each file written, or source that failed. `denoise` and `full_strength` are `Scanner.clean`'s."""
-    scanner.require_masks()
-    job = _Job(scanner.on_one_thread(), scanner.threads, names, Denoising(denoise, full_strength), progress)
+    edit = cleaning(scanner.on_one_thread(), Denoising(denoise, full_strength))
+    return _edit_files(scanner, sources, names, edit, progress)
+
+
+def annotate_files(
+    scanner: Scanner, sources: Iterable[Source], names: OutputNames, progress: Progress = silent
+) -> Iterator[CleanedFile]:
+    """As `clean_files`, but each patch is outlined and labelled in place of being filled."""
+    return _edit_files(scanner, sources, names, ANNOTATING, progress)
+
+
+def _edit_files(
+    scanner: Scanner, sources: Iterable[Source], names: OutputNames, edit: Edit, progress: Progress
+) -> Iterator[CleanedFile]:
+    job = _Job(scanner.on_one_thread(), scanner.threads, names, edit, progress)
     inputs = (each for each in with_streams_named(sources) if not (names.holds(each) and names.is_output(each)))
     for videos, group in groupby(inputs, is_video):
         # Pictures get a core each. A video's frames are shared between the cores.
@@ -64,7 +76,7 @@ class _Job:
     scanner: Scanner
     workers: int
     names: OutputNames
-    denoising: Denoising
+    edit: Edit
     progress: Progress
 
 
@@ -77,37 +89,26 @@ def _clean(job: _Job, source: Source) -> list[CleanedFile]:
         return [CleanedFile(source, error=cause_of(error, source))]
 
 
-def _copy(job: _Job, source: Source, finding: Finding) -> CleanedFile:
-    path = job.names.path(source)
-    with replacing(path, overwrite=False) as partial_copy:
-        shutil.copyfile(source, partial_copy)
+def _copy(job: _Job, source: Source, finding: Finding, suffix: str = "") -> CleanedFile:
+    if isinstance(source, Piped):
+        path = job.names.path(source, suffix)
+        write_bytes(path, source.content, overwrite=False)
+    else:
+        path = job.names.path(source)
+        with replacing(path, overwrite=False) as partial_copy:
+            shutil.copyfile(source, partial_copy)
     return CleanedFile(source, finding, product=path, copied=True)
 
 
 def _clean_picture(job: _Job, source: Source) -> list[CleanedFile]:
-    """An animation that needs a change becomes a file for each frame."""
-    findings = []
-    needs_change = False
-    for number, picture in read_frames(source, job.scanner.limits):
-        findings.append(replace(job.scanner.scan(picture), frame=number))
-        needs_change = needs_change or findings[-1].patched or job.denoising.applies_to(picture, findings[-1])
-        del picture  # Before the file is decoded again.
-    if not needs_change:
-        return [_copy(job, source, max(findings, key=lambda finding: finding.score))]
     records = []
-    with opened(source, job.scanner.limits) as pages:
-        for finding, (_, page) in zip(findings, pages, strict=True):
-            records.append(_clean_page(job, source, page, finding))
+    for page in edit_pages(job.scanner, source, job.edit, Path(source).suffix):
+        if page.content is None:
+            return [_copy(job, source, page.finding, page.suffix)]
+        path = job.names.path(source, page.suffix, page.finding.frame)
+        write_bytes(path, page.content, overwrite=False)
+        records.append(CleanedFile(source, page.finding, product=path, filled=page.filled, denoised=page.denoised))
     return records
-
-
-def _clean_page(job: _Job, source: Source, page: Page, finding: Finding) -> CleanedFile:
-    picture = page.picture()
-    cleaned = job.scanner.restore(picture, replace(finding), job.denoising)  # A copy, so that no mask is kept.
-    content, suffix = encode_changed(page, picture, cleaned.picture, Path(source).suffix)
-    path = job.names.path(source, suffix, finding.frame)
-    write_bytes(path, content, overwrite=False)
-    return CleanedFile(source, finding, product=path, filled=cleaned.filled, denoised=cleaned.denoised)
 
 
 def _clean_video(job: _Job, source: Source) -> CleanedFile:
@@ -123,7 +124,7 @@ def _clean_video(job: _Job, source: Source) -> CleanedFile:
         if position < untouched:
             return frame, None, Cleaned(frame.picture, filled=0, denoised=False)
         finding = _scan(job, frame)
-        return frame, finding, job.scanner.restore(frame.picture, finding, job.denoising)
+        return frame, finding, job.edit.apply(frame.picture, finding)
 
     def change(frames: Iterable[VideoFrame]) -> Iterator[VideoFrame]:
         nonlocal record
@@ -133,7 +134,7 @@ def _clean_video(job: _Job, source: Source) -> CleanedFile:
                 filled=record.filled + cleaned.filled,
                 denoised=record.denoised or cleaned.denoised,
             )
-            job.progress("Cleaning frames", done, None)
+            job.progress("Writing frames", done, None)
             yield replace(frame, picture=cleaned.picture)
 
     path = job.names.path(source, output_suffix(source))
@@ -146,7 +147,7 @@ def _untouched_start(job: _Job, source: Source) -> tuple[CleanedFile, int, bool]
 
     def scan(frame: VideoFrame) -> tuple[Finding, bool]:
         finding = _scan(job, frame)
-        return finding, finding.patched or job.denoising.applies_to(frame.picture, finding)
+        return finding, job.edit.is_needed(frame.picture, finding)
 
     record = CleanedFile(source)
     untouched = 0

@@ -8,6 +8,7 @@ from pathlib import Path
 from unpatch.detector.findings import Finding
 from unpatch.detector.scanner import Scanner
 from unpatch.media.addresses import is_url
+from unpatch.media.piped import Piped
 from unpatch.parallel import batched
 from unpatch.scanning.batch import Scanned, Source
 from unpatch.storage.journal import open_journal
@@ -53,8 +54,8 @@ def _has_older_rules(header: dict) -> bool:
 
 
 def _identity(source: Source) -> tuple[str, int, int, int, int] | None:
-    """None for a stream, or for a file that is not there."""
-    if is_url(source):
+    """None for a stream, standard input, or a file that is not there."""
+    if is_url(source) or isinstance(source, Piped):
         return None
     try:
         status = Path(source).stat()

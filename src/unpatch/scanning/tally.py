@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 
 from unpatch.detector import Finding
 from unpatch.scanning.batch import Scanned, Source
-from unpatch.scanning.events import Event, EventTracker
+from unpatch.scanning.events import EventTracker
+from unpatch.scanning.following import Event
 
 _TIMELINE_POINTS = 1024
 

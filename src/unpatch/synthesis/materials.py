@@ -13,7 +13,7 @@ from unpatch.synthesis.pictures import Entry, pixels_of
 from unpatch.synthesis.recipe import SceneRecipe
 from unpatch.threats import rng_for
 
-_BANK_HELD_OUT_EVERY = 10
+BANK_HELD_OUT_EVERY = 10
 _MOST_LOOKALIKES = 3000
 
 
@@ -59,7 +59,7 @@ def gather(
     """One split's materials. `people` are those of its own pictures."""
     pictures = pixels_of(photos, split)
     held_out = split == "validation"
-    patches = [patch for index, patch in enumerate(bank) if (index % _BANK_HELD_OUT_EVERY == 0) == held_out]
+    patches = [patch for index, patch in enumerate(bank) if (index % BANK_HELD_OUT_EVERY == 0) == held_out]
     rng = rng_for(seed, "look-alikes", split)
     count = min(2 * len(pictures), _MOST_LOOKALIKES)
     lookalikes = [make_lookalike(pictures, recipe.lookalike_kinds, rng) for _ in range(count)]

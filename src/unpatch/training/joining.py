@@ -14,7 +14,10 @@ from unpatch.training.verifier import Head, Verifier
 
 
 def join_stages(localiser: onnx.ModelProto, encoder: EncoderFiles, verifier: Verifier, outliner: Outliner) -> bytes:
-    """The inputs `verify` and `outline` choose the stage. Each takes `pictures` and gives logits."""
+    """The inputs `verify` and `outline` choose the stage, which takes `pictures` and gives logits.
+
+    With `describe` as well, the verifier gives its encoder's early tokens in their place.
+    """
     outlining = _branch(
         "outliner/logits",
         [
@@ -33,6 +36,7 @@ def join_stages(localiser: onnx.ModelProto, encoder: EncoderFiles, verifier: Ver
     inputs = [
         localiser.graph.input[0],
         helper.make_tensor_value_info("verify", TensorProto.BOOL, []),
+        helper.make_tensor_value_info("describe", TensorProto.BOOL, []),
         helper.make_tensor_value_info("extent", TensorProto.FLOAT, [1, 1]),
         helper.make_tensor_value_info("outline", TensorProto.BOOL, []),
         helper.make_tensor_value_info("rough", TensorProto.UINT8, [1, SIDE, SIDE]),
@@ -54,10 +58,9 @@ def _verifying(encoder: EncoderFiles, verifier: Verifier) -> onnx.GraphProto:
         ],
     )
     leaving = _branch("early_answer", [helper.make_node("Identity", ["early/logits"], ["early_answer"])])
-    return _branch(
+    judging = _branch(
         "opinion",
         [
-            _part("front", onnx.load(encoder.front), {"pictures": "pictures"}),
             helper.make_node("Concat", ["extent", "front/features"], ["early_row"], axis=1),
             _part("early", _exported(verifier.early), {"row": "early_row"}),
             _constant("low", np.float32(low)),
@@ -67,6 +70,9 @@ def _verifying(encoder: EncoderFiles, verifier: Verifier) -> onnx.GraphProto:
             helper.make_node("If", ["doubtful"], ["opinion"], then_branch=deeper, else_branch=leaving),
         ],
     )
+    describing = _branch("description", [helper.make_node("Identity", ["front/tokens"], ["description"])])
+    choice = helper.make_node("If", ["describe"], ["answer"], then_branch=describing, else_branch=judging)
+    return _branch("answer", [_part("front", onnx.load(encoder.front), {"pictures": "pictures"}), choice])
 
 
 def _exported(head: Head) -> onnx.ModelProto:

@@ -1,0 +1,84 @@
+"""A region's local features, from the verifier's encoder, on a grid that is fine enough to show a small patch."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from unpatch.detector.detector_file import DetectorInfo
+from unpatch.detector.findings import Box, Region
+from unpatch.detector.session import Stages
+from unpatch.detector.windows import window
+from unpatch.media import Picture
+
+_LEAST_SHARE = 0.8  # A small region is enlarged until its longer side is this share of a window.
+_OVERLAP = 0.125  # of a window
+_INSIDE = 0.9  # A spot counts if this much of it lies on the region.
+
+
+@dataclass(frozen=True)
+class Spots:
+    features: np.ndarray
+    """A row for each spot."""
+    boxes: np.ndarray
+    """Likewise, in the picture's pixels."""
+
+
+def window_side(picture: Picture, region: Region, info: DetectorInfo) -> int:
+    """In the picture's pixels: as fine as the localiser sees it."""
+    assert info.pyramid and info.second_look
+    finest = info.second_look.side * max(1, min(picture.shape[:2]) / info.pyramid.finest)
+    return math.ceil(min(finest, max(region.pixels.shape) / _LEAST_SHARE))
+
+
+def spots_of(picture: Picture, region: Region, info: DetectorInfo, graph: Stages) -> Spots:
+    assert info.second_look
+    windows = [
+        describe(window(picture, box, info.second_look.side), box, region, graph)
+        for box in _tiles(region, window_side(picture, region, info))
+    ]
+    return Spots(np.vstack([spots.features for spots in windows]), np.vstack([spots.boxes for spots in windows]))
+
+
+def _tiles(region: Region, side: int) -> Iterator[Box]:
+    """Windows that cover the region's box."""
+    left, top, right, bottom = region.box
+    for y in _starts(top, bottom, side):
+        for x in _starts(left, right, side):
+            yield x, y, x + side, y + side
+
+
+def describe(pixels: Picture, box: Box, region: Region, graph: Stages) -> Spots:
+    """The spots that lie on the region, of the window `pixels` at `box`. A spot is the mean of 2 x 2 tokens."""
+    [tokens] = graph(pixels[None], verify=np.array(True), describe=np.array(True))
+    grid = math.isqrt(len(tokens))
+    tokens = tokens[-grid * grid :]  # The class token comes first.
+    tokens = (tokens - tokens.mean(axis=1, keepdims=True)) / tokens.std(axis=1, keepdims=True)
+    features = _pooled(tokens.reshape(grid, grid, -1))
+    rows, columns = np.nonzero(_pooled(_cover(region, box, grid)) >= _INSIDE)
+    step = (box[2] - box[0]) / grid
+    boxes = np.stack([columns, rows, columns + 2, rows + 2], axis=1) * step + box[:2] * 2
+    return Spots(features[rows, columns], boxes.round().astype(int))
+
+
+def _starts(low: int, high: int, side: int) -> list[int]:
+    if high - low <= side:
+        return [(low + high - side) // 2]
+    count = math.ceil((high - low - side) / (side * (1 - _OVERLAP))) + 1
+    return np.linspace(low, high - side, count).round().astype(int).tolist()
+
+
+def _cover(region: Region, box: Box, grid: int) -> np.ndarray:
+    """How much of each token lies on the region."""
+    fine = 4 * grid
+    step = (box[2] - box[0]) / fine
+    to_region = np.array([(step, 0, box[0] - region.box[0] + step / 2), (0, step, box[1] - region.box[1] + step / 2)])
+    shape = np.ascontiguousarray(region.pixels).view(np.uint8)
+    cover = cv2.warpAffine(shape, to_region, (fine, fine), flags=cv2.INTER_NEAREST | cv2.WARP_INVERSE_MAP)
+    return cover.reshape(grid, 4, grid, 4).mean(axis=(1, 3))
+
+
+def _pooled(grid: np.ndarray) -> np.ndarray:
+    return (grid[:-1, :-1] + grid[:-1, 1:] + grid[1:, :-1] + grid[1:, 1:]) / 4

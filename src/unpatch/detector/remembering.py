@@ -1,0 +1,115 @@
+"""Scans a fixed camera's frames, and runs the networks only on what has changed."""
+
+from collections import deque
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from unpatch.detector.detector_file import DetectorInfo, Pyramid
+from unpatch.detector.findings import Finding
+from unpatch.detector.session import Graph, Stages
+from unpatch.detector.verdicts import judge_pictures
+from unpatch.media import Picture
+
+REFRESH_EVERY = 50  # frames, after which all is scanned afresh
+_CHANGE = 6  # A block has changed when its values differ by more than this many grey levels, on average.
+_BLOCK = 8
+_REACH = 2  # How many paddings away from a change the localiser's map is replaced.
+_CONTEXT = 1  # How many more it is shown.
+_MOST_REDONE = 0.6  # of the picture. Past that, one pass over all of it is cheaper.
+_WINDOWS_KEPT = 128
+
+
+class SceneScanner:
+    """For one camera, and one thread.
+
+    Each part is compared with what it was when it was last scanned, and not with the frame before. So slow change
+    adds up until it counts.
+    """
+
+    def __init__(self, graph: Graph, info: DetectorInfo) -> None:
+        self._graph = graph
+        self._info = info
+        self._stages: Stages = graph
+        self._frames = 0
+
+    def scan(self, picture: Picture) -> Finding:
+        if self._info.pyramid and self._frames % REFRESH_EVERY == 0:
+            self._stages = _Remembering(self._graph, self._info.pyramid)
+        self._frames += 1
+        [verdict] = judge_pictures([picture], self._info, self._stages)
+        return verdict.finding(picture)
+
+
+@dataclass(frozen=True)
+class _Answer:
+    pictures: np.ndarray
+    stage: tuple
+    output: np.ndarray
+
+
+class _Remembering:
+    """Stands in for a detector's graph."""
+
+    def __init__(self, graph: Graph, pyramid: Pyramid) -> None:
+        self.inputs = graph.inputs
+        self._graph = graph
+        self._pyramid = pyramid
+        self._maps: dict[tuple[int, ...], _Answer] = {}
+        self._windows: deque[_Answer] = deque(maxlen=_WINDOWS_KEPT)
+
+    def __call__(self, pictures: np.ndarray, **others: np.ndarray) -> np.ndarray:
+        return self._window(pictures, others) if others else self._map(pictures)
+
+    def _window(self, pictures: np.ndarray, others: dict[str, np.ndarray]) -> np.ndarray:
+        stage = tuple((name, value.tobytes()) for name, value in others.items())
+        for earlier in reversed(self._windows):
+            if earlier.stage == stage and not _changed(earlier.pictures[0], pictures[0], _BLOCK).any():
+                return earlier.output
+        self._windows.append(_Answer(pictures, stage, self._graph(pictures, **others)))
+        return self._windows[-1].output
+
+    def _map(self, pictures: np.ndarray) -> np.ndarray:
+        earlier = self._maps.get(pictures.shape)
+        if earlier is None or not self._update(earlier.pictures[0], earlier.output[0], pictures[0]):
+            earlier = self._maps[pictures.shape] = _Answer(pictures, (), self._graph(pictures))
+        return earlier.output
+
+    def _update(self, scanned: Picture, logits: np.ndarray, picture: Picture) -> bool:
+        """Brings the first two up to date, unless too much has changed."""
+        unit = self._pyramid.padding  # Pieces on this grid meet the network's strides as the whole does.
+        cells = unit // self._pyramid.stride
+        changed = _changed(scanned, picture, unit)
+        if not changed.any():
+            return True
+        stale = cv2.dilate(changed.view(np.uint8), np.ones((2 * _REACH + 1,) * 2, np.uint8))
+        boxes = [
+            cv2.boundingRect(each) for each in cv2.findContours(stale, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
+        ]
+        if (
+            sum((width + 2 * _CONTEXT) * (height + 2 * _CONTEXT) for *_, width, height in boxes)
+            > _MOST_REDONE * stale.size
+        ):
+            return False
+        for x, y, width, height in boxes:
+            left = max(0, x - _CONTEXT)
+            top = max(0, y - _CONTEXT)
+            piece = picture[_area(left, top, x + width + _CONTEXT, y + height + _CONTEXT, unit)]
+            [fresh] = self._graph(np.ascontiguousarray(piece)[None])
+            inner = _area(x - left, y - top, x - left + width, y - top + height, cells)
+            logits[_area(x, y, x + width, y + height, cells)] = fresh[inner]
+            scanned[_area(x, y, x + width, y + height, unit)] = picture[_area(x, y, x + width, y + height, unit)]
+        return True
+
+
+def _area(left: int, top: int, right: int, bottom: int, unit: int) -> tuple[slice, slice]:
+    return slice(top * unit, bottom * unit), slice(left * unit, right * unit)
+
+
+def _changed(before: Picture, after: Picture, unit: int) -> np.ndarray:
+    """For each square of `unit` pixels, whether a block in it has changed."""
+    height, width = after.shape[:2]
+    difference = cv2.transform(cv2.absdiff(before, after), np.full((1, 3), 1 / 3))
+    changed = cv2.resize(difference, (width // _BLOCK, height // _BLOCK), interpolation=cv2.INTER_AREA) > _CHANGE
+    return cv2.resize(changed * np.float32(1), (width // unit, height // unit), interpolation=cv2.INTER_AREA) > 0
