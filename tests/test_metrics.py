@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.stats import binomtest
+from scipy.stats import binom, binomtest
 from sklearn.metrics import roc_auc_score
 
 from unpatch import UnpatchError
@@ -27,7 +27,16 @@ def test_bootstrap_keeps_a_photos_pictures_together():
     photos = np.random.default_rng(0).random(100)
     once, tenfold = bootstrap(np.mean, photos), bootstrap(np.mean, np.repeat(photos[:, None], 10, 1))
     assert tenfold.high - tenfold.low == pytest.approx(once.high - once.low)
-    assert once.high - once.low == pytest.approx(2 * 1.96 * photos.std() / 10, rel=0.1)
+    assert once.high - once.low == pytest.approx(2 * 1.96 * photos.std() / 10 + 1 / 100, rel=0.1)
+
+
+@pytest.mark.parametrize("truth", [0.5, 0.7, 0.9])
+def test_a_bootstrap_interval_from_five_photos_covers_the_truth(truth):
+    intervals = [bootstrap(np.mean, np.arange(5) < right) for right in range(6)]
+    assert intervals[5].low == pytest.approx(0.478, abs=0.01)
+    assert (
+        sum(binom.pmf(right, 5, truth) for right, each in enumerate(intervals) if each.low <= truth <= each.high) > 0.95
+    )
 
 
 def test_recall_is_taken_at_the_allowed_false_alarms():

@@ -3,6 +3,7 @@
 import errno
 from collections.abc import Iterator
 from contextlib import contextmanager
+from traceback import walk_tb
 
 _OPENCV_NO_MEMORY = -4
 
@@ -59,6 +60,9 @@ def needs_extra(extra: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
+        modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_tb(error.__traceback__))
+        if not [name for name in modules if "importlib" not in name][-1].startswith("unpatch."):
+            raise  # It was someone else's import, such as the user's own.
         raise UnpatchError(
             f"{error.name} is not installed. In unpatch's source folder, run: pip install '.[{extra}]'"
         ) from error

@@ -35,7 +35,9 @@ def rate(outcomes: ArrayLike) -> Estimate:
 def bootstrap(statistic: Callable[..., float], *groups: ArrayLike, resamples: int = 1000, seed: int = 0) -> Estimate:
     """`statistic(*groups)`, with a percentile interval from resampling each group along its first axis.
 
-    Give a row to each photo, so that pictures made from one photo stay together.
+    Give a row to each photo, so that pictures made from one photo stay together. The statistic runs from 0 to 1.
+    Each resample also gives a random share of its weight to one more row, at 0 for the low end and at 1 for the high.
+    So few rows that all agree get Clopper and Pearson's interval, and not one of no width.
     """
     return bootstrap_each(statistic, *groups, resamples=resamples, seed=seed)[0]
 
@@ -46,9 +48,13 @@ def bootstrap_each(
     """`bootstrap` for a function that returns several figures at once."""
     arrays, rng = [np.asarray(group) for group in groups], np.random.default_rng(seed)
     draws = [statistics(*(rows[rng.integers(len(rows), size=len(rows))] for rows in arrays)) for _ in range(resamples)]
-    lows, highs = np.quantile(np.array(draws).reshape(resamples, -1), (0.025, 0.975), axis=0).tolist()
-    values, n = np.ravel(statistics(*arrays)).tolist(), sum(map(len, arrays))
-    return [Estimate(*figures, n) for figures in zip(values, lows, highs, strict=True)]
+    n = sum(map(len, arrays))
+    unseen = 1 - ((np.arange(resamples)[:, None] + 0.5) / resamples) ** (1 / n)  # Beta(1, n), evenly sampled
+    kept = (1 - unseen) * np.array(draws).reshape(resamples, -1)
+    values = np.ravel(statistics(*arrays))
+    lows = np.minimum(values, np.quantile(kept, 0.025, axis=0)).tolist()
+    highs = np.maximum(values, np.quantile(kept + unseen, 0.975, axis=0)).tolist()
+    return [Estimate(*figures, n) for figures in zip(values.tolist(), lows, highs, strict=True)]
 
 
 def auroc(clean_scores: ArrayLike, patched_scores: ArrayLike) -> float:

@@ -3,25 +3,34 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from samples import PATCH, crop, photo_folder, run
+from samples import PATCH, crop, patched, photo_folder, run
 
 from unpatch import UnpatchError
+from unpatch.attack.objectives import ReachClass
 from unpatch.attack.optimiser import roughness
 from unpatch.attack.pasting import paste_differentiably
-from unpatch.attack.printable import Recipe, Victim, attack, make_patch, unprintability
-from unpatch.audit import adaptive_attack
+from unpatch.attack.printable import Recipe, attack, make_patch, unprintability
+from unpatch.audit import Victim, adaptive_attack
+from unpatch.audit.evading import Evasion
+from unpatch.defences import load_defence
+from unpatch.detector.windows import window
 from unpatch.media import resize
 from unpatch.models.compute import to_pictures, to_tensor
 from unpatch.models.object_detectors import Detections, ObjectDetector
 from unpatch.threats import Placement, load_patches, paper_placement, paste
+from unpatch.training.packaging import load_verifier
 
 
 class Blueness(torch.nn.Module):
     """Class 1 wins where some window is very much bluer than it is green."""
 
+    def __init__(self, bar=16):
+        super().__init__()
+        self.bar = bar
+
     def forward(self, pixels):
         blue = torch.nn.functional.avg_pool2d(pixels[:, 2] - pixels[:, 1], 16, 8).flatten(1).mul(30).logsumexp(1)
-        return torch.stack([torch.full_like(blue, 16), blue], 1)
+        return torch.stack([torch.full_like(blue, self.bar), blue], 1)
 
 
 @pytest.fixture(scope="module")
@@ -49,28 +58,32 @@ def test_an_attack_works_on_photos_that_it_never_saw(photos, target):
     assert attack(victim, Recipe(target, steps=25)).success.value == 1
 
 
-def test_a_patch_hides_objects_from_a_detector(photos):
-    class Blinded(ObjectDetector):
-        def forward(self, pixels):
-            return self.network(pixels).softmax(1)[:, :1].pow(0.05)
+class Blinded(ObjectDetector):
+    """Sees a thing in the top left quarter, unless something there is very blue."""
 
-        def detect(self, picture):
-            return Detections(
-                np.zeros((1, 4)), self.network(to_tensor([picture])).softmax(1)[:, 0].numpy(), np.zeros(1)
-            )
+    def forward(self, pixels, kind=None):
+        return self.network(pixels[..., : self.reach, : self.reach]).softmax(1)[:, :1].pow(0.05)
 
-    assert (
-        attack(
-            Victim(Blinded("d", Blueness(), {0: "thing"}), photos), Recipe(steps=25, smoothness=0, printability=0)
-        ).success.value
-        == 1
-    )
+    def detect(self, picture):
+        scores = self.network(to_tensor([picture])[..., : self.reach, : self.reach]).softmax(1)[:, 0].numpy()
+        return Detections(np.array([[0.0, 0, 110, 110]]), scores, np.zeros(1))
+
+
+@pytest.mark.parametrize(("target", "reach"), [(None, 320), ("Thing", 110)])
+def test_a_patch_hides_objects_from_anywhere_or_from_on_top_of_them(photos, target, reach):
+    detector = Blinded("d", Blueness(10), {0: "thing"})
+    detector.reach = reach
+    victim = Victim(detector, photos)
+    assert attack(victim, Recipe(target, steps=1)).success.value == 0
+    assert attack(victim, Recipe(target, steps=25, smoothness=0, printability=0)).success.value >= 0.75
+    with pytest.raises(UnpatchError, match="no class 'dog'"):
+        attack(victim, Recipe("dog"))
 
 
 def test_the_penalties_smooth_the_patch_and_keep_it_printable(photos):
     victim = Victim(Blueness(), photos)
     free, smooth, printable = (
-        to_tensor([make_patch(victim, Recipe(1, steps=25, smoothness=s, printability=p)).rgba[..., :3]])
+        to_tensor([make_patch(ReachClass(victim, 1), Recipe(1, steps=25, smoothness=s, printability=p)).rgba[..., :3]])
         for s, p in ((0, 0), (100, 0), (0, 300))
     )
     assert roughness(smooth) < roughness(free)
@@ -79,9 +92,42 @@ def test_the_penalties_smooth_the_patch_and_keep_it_printable(photos):
 
 def test_an_attacker_who_knows_the_detector_lowers_its_score(photos, scanner):
     victim = Victim("resnet18", photos)
-    naive, knowing = adaptive_attack(victim, Recipe("banana", steps=40, batch=2), [0, 10], scanner)
+    naive, knowing = adaptive_attack(victim, Recipe("banana", steps=25, batch=2), [0, 10], scanner)
     assert naive.detected.value == 1
     assert knowing.detected.value < 1
+
+
+def test_the_verifier_in_torch_agrees_with_the_one_that_ships_and_gives_gradients(scanner):
+    verifier = load_verifier(scanner)
+    for picture in (crop(1), patched(crop(1)).picture):
+        pixels = window(picture, (55, 35, 135, 115), scanner.info.second_look.side)
+        shipped = scanner.graph(pixels[None], verify=np.array(True), extent=np.full((1, 1), 80, np.float32)).item()
+        assert np.sign(verifier(to_tensor([pixels]), 80).item()) == np.sign(shipped)
+    pictures = to_tensor([picture]).requires_grad_()
+    evasion = Evasion(scanner, torch.device("cpu"))
+    [gradient] = torch.autograd.grad(before := evasion.acquitted(pictures), pictures)
+    assert evasion.acquitted(pictures - 0.01 * gradient.sign()) < before
+
+
+def test_the_gradient_passes_straight_through_a_defence_that_has_none(photos):
+    def red_for_blue(picture):
+        return picture[..., ::-1]
+
+    def darker(picture):
+        return picture // 8 * 7
+
+    victim, recipe = Victim(Blueness(), photos), Recipe(1, steps=25)
+    [passed], [foiled] = (
+        adaptive_attack(victim, recipe, defence=load_defence(each)) for each in (darker, red_for_blue)
+    )
+    assert (passed.success_after_cleaning.value, passed.detected, passed.defence) == (1, None, "darker")
+    assert (foiled.success.value, foiled.success_after_cleaning.value < 1) == (1, True)
+
+
+def test_the_command_attacks_each_defence(photos, tmp_path):
+    call = ("attack", "resnet18", "--images", photos, "--steps", 2, "--batch", 1, "--target", "toaster", "--evade", 1)
+    assert run(*call, "--defence", "guard", "--defence", "jpeg:50", "--out", tmp_path).exit_code == 0
+    assert [patch.name for patch in load_patches(tmp_path)] == ["guard-evasion-1", "jpeg-50-evasion-0"]
 
 
 def test_the_command_writes_a_folder_that_patches_takes(photos, tmp_path):
@@ -92,6 +138,10 @@ def test_the_command_writes_a_folder_that_patches_takes(photos, tmp_path):
     assert (patch.rgba.shape, patch.target) == ((32, 32, 4), 859)
 
 
-def test_a_model_without_gradients_is_refused(photos):
+@pytest.mark.parametrize(
+    "step", [lambda x: (x * 255).round() / 255, lambda x: x.detach(), lambda x: torch.tensor(x.detach().numpy())]
+)
+def test_a_model_with_a_step_that_has_no_gradient_is_refused(photos, step):
+    network = torch.nn.Sequential(torch.nn.AdaptiveAvgPool2d(1), torch.nn.Flatten(), torch.nn.Linear(3, 2))
     with pytest.raises(UnpatchError, match="no gradients"):
-        attack(Victim(lambda pixels: np.zeros((len(pixels), 2)), photos), Recipe(steps=1))
+        attack(Victim(lambda pixels: network(step(pixels)), photos), Recipe(steps=1))

@@ -35,6 +35,23 @@ def test_a_subset_of_imagenets_folders_gets_the_true_indices():
     ]
 
 
+def test_a_whole_name_outranks_a_synonym():
+    assert [IMAGENET.index(name) for name in ("missile", "projectile", "projectile, missile")] == [657, 744, 744]
+
+
+def test_vocs_spellings_are_read_and_a_box_that_is_no_number_is_refused_by_name(tmp_path):
+    def read(box):
+        document = {"images": [{"id": 7, "file_name": "a.jpg"}], "categories": [{"id": 1, "name": "tvmonitor"}]}
+        (tmp_path / "a.json").write_text(
+            json.dumps(document | {"annotations": [{"image_id": 7, "category_id": 1, "bbox": box}]})
+        )
+        return read_annotations(tmp_path / "a.json", under("a.jpg"), {72: "tv"})
+
+    assert read([1, 2, 3, 4])[0][0]["category"] == "tv"
+    with pytest.raises(UnpatchError, match="the image 7 is not a box"):
+        read([1, float("nan"), 3, 4])
+
+
 def test_a_users_own_classes_are_numbered_as_imagefolder_does():
     assert folder_labels(ROOT, under("dog/a.jpg", "cat/b.jpg"), ClassNames(2)) == [1, 0]
     assert folder_labels(ROOT, under("dog/a.jpg", "cat/b.jpg"), ClassNames(2, ["dog", "cat"])) == [0, 1]
@@ -57,6 +74,8 @@ def test_a_folder_that_the_model_lacks_or_could_mean_two_classes_is_an_error(oth
         "file,class_index\nx/a.jpg,1\nb.JPG,954\nother.jpg,3\n",
         "\ufeffLabels 2026\r\nFile Name;Label\r\nC:\\data\\x\\a.jpg;Goldfish\r\n;\r\nb.jpg;banana\r\n",
         "image_id,wnid\na,n01443537\nb,n07753592\n",
+        "ImageId,PredictionString\na,n01443537 1 2 30 40 n01443537 5 6 70 80 \nb,n07753592 0 0 9 9\n",
+        "x/a.jpg 1\r\n\r\nb.JPG\t954\r\n",
         ",path,target\n0,./x/a.jpg,1.0\n1,b.jpg,954.0\n",
     ],
 )

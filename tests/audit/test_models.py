@@ -46,6 +46,66 @@ def test_a_hugging_face_models_own_size_mean_and_deviation_are_applied_once(tmp_
     assert (model.class_names, model.preprocessing.size) == (["tea", "coffee"], (96, 96))
 
 
+@pytest.mark.parametrize("crop_mode", ["squash", "border"])
+def test_a_saved_timm_folder_keeps_its_crop_mode_and_its_own_label_names(tmp_path, crop_mode):
+    overlay = {"crop_mode": crop_mode, "crop_pct": 0.9}
+    network = timm.create_model("test_resnet", num_classes=2, pretrained_cfg_overlay=overlay).eval()
+    timm.models.save_for_hf(network, tmp_path, {"label_names": ["n07753592", "tench"]}, safe_serialization=True)
+    transform = timm.data.create_transform(**timm.data.resolve_model_data_config(network))
+    model = load_model(tmp_path)
+    assert np.allclose(scores(model, photo()), network(transform(Image.fromarray(photo()))[None]).detach(), atol=1e-4)
+    assert [model.classes.index(name) for name in ("banana", "n01440764")] == [0, 1]
+
+
+@pytest.mark.parametrize(
+    "processor",
+    [
+        lambda: transformers.EfficientNetImageProcessor(size={"height": 64, "width": 64}),
+        lambda: transformers.EfficientNetImageProcessor(
+            rescale_factor=1 / 127.5, rescale_offset=True, include_top=False
+        ),
+        lambda: transformers.MobileViTImageProcessor(),
+    ],
+    ids=["EfficientNet", "with an offset", "BGR"],
+)
+def test_processors_with_steps_of_their_own_give_the_librarys_predictions(tmp_path, processor):
+    network = transformers.ResNetForImageClassification(
+        transformers.ResNetConfig(embedding_size=8, hidden_sizes=[8], depths=[1])
+    )
+    network.eval().save_pretrained(tmp_path), processor().save_pretrained(tmp_path)
+    model, expected = load_model(tmp_path), network(**processor()(Image.fromarray(photo()), return_tensors="pt")).logits
+    assert np.allclose(scores(model, photo()), expected.detach(), rtol=1e-3, atol=1e-3)
+    red, _, blue = model.preprocessing.crop(photo()).mean(axis=(0, 1))
+    assert red > blue + 50  # So a patch keeps its colours.
+
+
+def test_an_onnx_file_may_give_the_label_first(tmp_path):
+    class Labelling(torch.nn.Module):
+        def forward(self, pixels):
+            means = pixels.mean((2, 3))
+            return means.argmax(1), means.amax(1), means
+
+    onnx.save(
+        export_module(Labelling(), torch.zeros(1, 3, 8, 8), "x", ["label", "best", "scores"]), tmp_path / "a.onnx"
+    )
+    batch = torch.rand(2, 3, 8, 8)
+    assert np.allclose(load_model(tmp_path / "a.onnx")(batch), batch.mean((2, 3)), atol=1e-6)
+
+
+def test_yolov10s_gradients_come_from_the_head_that_predicts_and_it_reports_to_nobody(monkeypatch):
+    from ultralytics.utils.events import events
+
+    monkeypatch.setattr(events, "enabled", True)
+    model = load_model("yolov10", Preprocessing.square(64), pretrained=False)
+    assert not events.enabled
+    head = model.network.model[-1]
+    head.end2end = True  # As its released weights have it.
+    for branches, bias in ((head.cv3, 1.0), (head.one2one_cv3, -1.0)):
+        for branch in branches:
+            torch.nn.init.constant_(branch[-1].bias, bias)
+    assert model(to_tensor([crop(0, 64)])).max().item() == pytest.approx(model.detect(crop(0, 64)).scores[0], abs=0.01)
+
+
 def test_onnx_files_and_factories_match_the_module(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "my_net.py").write_text(
@@ -72,12 +132,11 @@ def test_every_detector_of_table_9_detects_and_gives_gradients_on_its_real_archi
     assert found.xyxy.shape == (len(found.scores), 4)
     assert set(found.classes) <= set(model.class_names)
     pixels = to_tensor([crop(0, 64)]).requires_grad_()
-    assert torch.autograd.grad(model(pixels).sum(), pixels)[0].shape == pixels.shape
+    assert torch.autograd.grad(model(pixels).sum(), pixels)[0].any()
 
 
 def test_detr_finds_the_cat_and_agrees_with_its_differentiable_form():
-    model = load_model("detr")
-    model.processor.size = {"shortest_edge": 256, "longest_edge": 400}
+    model = load_model("detr", Preprocessing.square(256))
     found = model.detect(photo("cat"))
     assert model.class_names[found.classes[0]] == "cat"
     assert found.xyxy[0, 2] == pytest.approx(photo("cat").shape[1], rel=0.2)

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from art.attacks.evasion import AdversarialPatchPyTorch
 from art.defences.detector.evasion import EvasionDetector
 from art.estimators.classification import PyTorchClassifier
 from PIL import Image
@@ -84,6 +85,29 @@ def test_art_runs_the_preprocessor_before_its_classifier(cleaned):
     )
     seen = torch.tensor(classifier.predict(BATCH.numpy())).view(BATCH.shape)
     assert np.array_equal(to_pictures(seen), cleaned)
+
+
+def test_arts_patch_attack_runs_through_the_preprocessor():
+    network = torch.nn.Sequential(torch.nn.AdaptiveAvgPool2d(1), torch.nn.Flatten())
+    classifier = PyTorchClassifier(
+        network,
+        torch.nn.CrossEntropyLoss(),
+        (3, 224, 224),
+        3,
+        clip_values=(0, 1),
+        preprocessing_defences=PatchRemover(),
+    )
+    attack = AdversarialPatchPyTorch(classifier, max_iter=3, learning_rate=0.1, patch_shape=(3, 20, 20), verbose=False)
+    patch, _ = attack.generate(BATCH.contiguous().numpy(), np.eye(3, dtype=np.float32)[[2, 2]])
+    assert patch[2].mean() > patch[0].mean() + 0.1
+
+
+def test_the_transform_cleans_the_picture_in_a_dict(cleaned):
+    mask = torch.ones(3, 224, 224)
+    sample = Clean()({"image": Image.fromarray(PICTURES[1]), "mask": mask, "label": 7})
+    assert (sample["image"], sample["mask"] is mask, sample["label"]) == (Image.fromarray(cleaned[1]), True, 7)
+    with pytest.raises(UnpatchError, match="no picture"):
+        Clean()({"data": mask})
 
 
 def test_the_art_detector_flags_patched_pictures():

@@ -1,36 +1,20 @@
 """The one loop that makes patches, for audits and for the training bank alike."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 
 import torch
 from torch import Tensor, nn
 
-from unpatch.attack.pasting import paste_differentiably
-from unpatch.threats import Placement
-
-Scene = tuple[Tensor, Sequence[Placement]]
-"""One step's batch of pictures, and where the patch goes on each."""
-
 
 def optimise(
-    design: nn.Module,
-    scenes: Iterable[Scene],
-    loss: Callable[[Tensor], Tensor],
-    *,
-    steps: int,
-    step_size: float,
-    penalty: Callable[[Tensor], Tensor] | None = None,
+    design: nn.Module, losses: Iterable[Callable[[Tensor], Tensor]], *, steps: int, step_size: float
 ) -> Tensor:
-    """Lowers `loss(patched pictures) + penalty(patches)` with Adam, a scene a step, and returns the patches."""
+    """Takes a step of Adam down each loss of the patches, and returns the patches."""
     adam = torch.optim.Adam(design.parameters(), step_size, betas=(0.8, 0.99), eps=1e-12)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(adam, steps, step_size / 5)
-    for _, (pictures, placements) in zip(range(steps), scenes, strict=False):
-        patches = design()
-        total = loss(paste_differentiably(pictures, patches, placements))
-        if penalty is not None:
-            total = total + penalty(patches)
+    for _, loss in zip(range(steps), losses, strict=False):
         adam.zero_grad()
-        total.backward(inputs=list(design.parameters()))
+        loss(design()).backward(inputs=list(design.parameters()))
         adam.step()
         schedule.step()
     return design().detach()

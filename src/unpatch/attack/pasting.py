@@ -29,3 +29,14 @@ def paste_differentiably(pictures: Tensor, patches: Tensor, placements: Sequence
     mode = "bilinear" if placements[0].smooth else "nearest"
     layer = functional.grid_sample(opaque, points[..., :2] / points[..., 2:], mode, align_corners=False)
     return pictures * (1 - layer[:, 3:]) + layer[:, :3]
+
+
+def through_a_printer(patch: Tensor, placement: Placement, rng: np.random.Generator) -> Tensor:
+    """At the size that it will have, and duller, as `print_patch` leaves it."""
+    width, height = (max(2, round(side)) for side in placement.size)
+    small = functional.interpolate(patch, (height, width), mode="bilinear", antialias=True)
+    faded = small.lerp(small.mean(1, keepdim=True), rng.uniform(0, 0.3))
+    black = rng.uniform(0, 0.15)
+    white = torch.from_numpy(rng.uniform(0.75, 1) * rng.normal(1, 0.03, (1, 3, 1, 1))).to(patch)
+    grain = torch.from_numpy(rng.normal(0, 0.03, small.shape)).to(patch)
+    return (black + (white - black) * faded + grain).clamp(0, 1)

@@ -1,9 +1,21 @@
 """A model under patches and noise, with and without the defence."""
 
-from unpatch.attack.printable import Recipe, Victim
+from unpatch.attack.printable import Recipe
+from unpatch.attack.victim import Victim
 from unpatch.audit.adaptive import AdaptiveResult, adaptive_attack
+from unpatch.audit.attacking import write_attack
 from unpatch.audit.results import Audit, Row
 from unpatch.audit.running import audit
-from unpatch.models.classifiers import Preprocessing
+from unpatch.models.preprocessing import Preprocessing
 
-__all__ = ["AdaptiveResult", "Audit", "Preprocessing", "Recipe", "Row", "Victim", "adaptive_attack", "audit"]
+__all__ = [
+    "AdaptiveResult",
+    "Audit",
+    "Preprocessing",
+    "Recipe",
+    "Row",
+    "Victim",
+    "adaptive_attack",
+    "audit",
+    "write_attack",
+]

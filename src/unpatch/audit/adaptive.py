@@ -1,19 +1,20 @@
-"""An attacker who knows the defence: one patch against the model and the detector together."""
+"""An attacker who knows the defence: patches against the model and the defence together, of which the best counts."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from torch import Tensor
-from torch.nn import functional
 
-from unpatch.attack.printable import Loss, Recipe, Victim, make_patch
-from unpatch.detector import Denoising, Scanner
+from unpatch.attack.objectives import Step
+from unpatch.attack.printable import Adaptation, Recipe, checked_objective, make_patch
+from unpatch.attack.victim import Victim
+from unpatch.audit.evading import Evasion
+from unpatch.defences import Defence, Unpatch
+from unpatch.detector import Scanner
 from unpatch.metrics import Estimate, rate
 from unpatch.progress import Progress, silent
-from unpatch.threats import Patch
-from unpatch.training.localiser import pooled
-from unpatch.training.packaging import load_localiser
+from unpatch.threats import Patch, rng_for
 
 WEIGHTS = (0.3, 1.0, 3.0)
 
@@ -21,15 +22,21 @@ WEIGHTS = (0.3, 1.0, 3.0)
 @dataclass(frozen=True)
 class AdaptiveResult:
     weight: float
-    """Of hiding from the detector, against fooling the model."""
+    """Of hiding from the scanner, against fooling the model."""
     patch: Patch
     success: Estimate
-    detected: Estimate
+    detected: Estimate | None
+    """None where the defence has no scanner."""
     success_after_cleaning: Estimate
+    """Through the defence, whichever it is."""
+    defence: str = "unpatch"
 
     def records(self) -> list[dict[str, Any]]:
         figures = {name: value for name, value in vars(self).items() if isinstance(value, Estimate)}
-        return [{"patch": self.patch.name, "metric": name, **vars(value)} for name, value in figures.items()]
+        return [
+            {"patch": self.patch.name, "metric": name, **vars(value), "defence": self.defence}
+            for name, value in figures.items()
+        ]
 
 
 def adaptive_attack(
@@ -38,36 +45,57 @@ def adaptive_attack(
     weights: Sequence[float] = WEIGHTS,
     scanner: Scanner | None = None,
     progress: Progress = silent,
-    denoising: Denoising | None = None,
+    defence: Defence | None = None,
+    restarts: int = 1,
 ) -> list[AdaptiveResult]:
-    """A patch for each weight, tried on held-out photos through the real scanner. Weight 0 ignores the detector.
+    """For each weight, the best of its patches, as tried on held-out photos through the real defence.
 
-    The gradients come from the localiser. A verifier sees only what that proposes, so hiding from it is enough.
+    Each weight is tried in each way that the defence allows, `restarts` times over. Weight 0 ignores a scanner, and
+    a defence without one takes no weights. `defence` is cleaning with `scanner` if left out.
     """
-    scanner, results = scanner or Scanner(), []
-    for weight in weights:
-        evade = _suspicion(scanner, victim, weight) if weight else None
-        patch = make_patch(victim, recipe, evade, progress, f"evasion-{weight:g}")
-        attacked = victim.patched(patch)
-        findings = scanner.scan_batch(attacked)
-        cleaned = [
-            scanner.restore(*pair, denoising or Denoising()).picture for pair in zip(attacked, findings, strict=True)
-        ]
-        after_cleaning = victim.success(patch, cleaned)
-        detected = rate([finding.patched for finding in findings])
-        results.append(AdaptiveResult(weight, patch, victim.success(patch, attacked), detected, after_cleaning))
+    defence = defence or Unpatch(scanner)
+    objective = checked_objective(victim, recipe)
+    evasion = Evasion(defence.scanner, victim.device) if defence.scanner and any(weights) else None
+    results = []
+    for weight in weights if defence.scanner else (0,):
+        name = "".join(c if c.isalnum() else "-" for c in defence.name) + "-" if defence.name != "unpatch" else ""
+        tries = []
+        for seed in range(recipe.seed, recipe.seed + restarts):
+            for adapt in _adaptations(defence, evasion if weight else None, weight, seed):
+                patch = make_patch(objective, replace(recipe, seed=seed), adapt, progress, f"{name}evasion-{weight:g}")
+                attacked = objective.attacked(patch)
+                findings = defence.scanner.scan_batch(attacked) if defence.scanner else []
+                detected = rate([finding.patched for finding in findings]) if findings else None
+                successes = objective.success(attacked), detected, objective.success(attacked, defence)
+                tries.append(AdaptiveResult(weight, patch, *successes, defence.name))
+        results.append(max(tries, key=_strength))
     return results
 
 
-def _suspicion(scanner: Scanner, victim: Victim, weight: float) -> Loss:
-    localiser = load_localiser(scanner.path).to(victim.device).requires_grad_(False)
-    look = scanner.info.second_look
-    unnoticed = (look.doubt if look else scanner.info.threshold) - 1
+def _strength(result: AdaptiveResult) -> tuple[float, float]:
+    return result.success_after_cleaning.value, -result.detected.value if result.detected else 0
 
-    def loss(pictures: Tensor) -> Tensor:
-        padded = functional.pad(pictures, (0, -pictures.shape[3] % 16, 0, -pictures.shape[2] % 16), "reflect")
-        # The several highest cells, since pressing on one alone only moves the peak.
-        highest = pooled(localiser(padded)).flatten(1).topk(4).values
-        return weight * functional.softplus(highest - unnoticed).mean()
 
-    return loss
+def _adaptations(defence: Defence, evasion: Evasion | None, weight: float, seed: int) -> Iterator[Adaptation | None]:
+    rng = rng_for(seed, "adaptive")
+
+    def through_the_defence(step: Step, pictures: Tensor) -> Tensor:
+        is_a_crop = step.cropped and defence.asks_the_model  # Its masks are laid out for whole pictures.
+        return step.loss(pictures if is_a_crop else defence.differentiable(pictures, rng))
+
+    def as_if_unseen(step: Step, pictures: Tensor) -> Tensor:
+        """A filled patch has no useful gradient, so this one counts on getting past the scanner."""
+        return step.loss(pictures)
+
+    def hiding(fooling: Adaptation, suspicion: Callable[[Tensor], Tensor]) -> Adaptation:
+        return lambda step, pictures: fooling(step, pictures) + weight * suspicion(pictures)
+
+    if evasion is None:
+        yield None
+        if not defence.scanner:
+            yield through_the_defence
+        return
+    yield hiding(as_if_unseen, evasion.unnoticed)
+    if evasion.has_verifier:
+        yield hiding(as_if_unseen, evasion.acquitted)
+    yield hiding(through_the_defence, evasion.acquitted if evasion.has_verifier else evasion.unnoticed)

@@ -3,6 +3,7 @@
 import contextlib
 import io
 import json
+import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePosixPath
@@ -13,11 +14,11 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from unpatch.errors import UnpatchError
-from unpatch.models.class_names import plain
+from unpatch.models.class_names import category
 from unpatch.models.object_detectors import MOST_DETECTIONS
 
 Box = dict[str, Any]
-"""COCO's record, with the category by its plain name: bbox (x, y, width, height), category, and iscrowd or score."""
+"""COCO's record, with the category by its name: bbox (x, y, width, height), category, and iscrowd or score."""
 _RECALLS = np.linspace(0, 1, 101)
 
 
@@ -25,16 +26,20 @@ def read_annotations(path: Path, photos: Sequence[Path], class_names: Mapping[in
     """Each photo's boxes. Categories go by name, since COCO's ids run to 91 and many models' to 80."""
     try:
         data = json.loads(path.read_bytes())
-        categories = {category["id"]: plain(category["name"]) for category in data["categories"]}
+        categories = {entry["id"]: category(entry["name"]) for entry in data["categories"]}
         boxes: dict[Any, list[Box]] = {image["id"]: [] for image in data["images"]}
         for entry in data["annotations"]:
             x, y, width, height = map(float, entry["bbox"])
+            if not all(map(math.isfinite, (x, y, width, height))) or min(width, height) < 0:
+                raise UnpatchError(f"{path}: a box of the image {entry['image_id']!r} is not a box: {entry['bbox']}")
             box = {"bbox": [x, y, width, height], "category": categories[entry["category_id"]]}
             boxes[entry["image_id"]].append(box | {"iscrowd": int(entry.get("iscrowd") or 0)})
         named = defaultdict(list)
         for image in data["images"]:
             name = PurePosixPath(image["file_name"].replace("\\", "/"))
             named[name.name].append((name, boxes[image["id"]]))
+    except UnpatchError:
+        raise
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise UnpatchError(f"{path} is not a COCO annotation file ({type(error).__name__}: {error})") from error
     truths = []
@@ -45,7 +50,7 @@ def read_annotations(path: Path, photos: Sequence[Path], class_names: Mapping[in
             raise UnpatchError(f"{path} has {len(entries) or 'no'} entries for {photo.name}")
         truths.append(entries[0][1])
     used = {box["category"] for truth in truths for box in truth}
-    if lacking := sorted(used - set(map(plain, class_names.values()))):
+    if lacking := sorted(used - set(map(category, class_names.values()))):
         raise UnpatchError(f"{path} has boxes of classes that the model lacks: {', '.join(lacking)}")
     return truths
 
@@ -77,12 +82,15 @@ class Matches:
         )
         return boxes, photos, matched & ~ignored, ~matched & ~ignored
 
-    def mean_average_precision(self, chosen: np.ndarray) -> float:
-        """COCO's mAP at IoU 0.50 to 0.95 over the chosen photos, each counted as often as it is chosen."""
+    def mean_average_precision(self, chosen: np.ndarray, at_half: bool = False) -> float:
+        """COCO's mAP at IoU 0.50 to 0.95, or at 0.5 alone. Each photo counts as often as it is chosen."""
         weights, precisions = np.bincount(chosen, minlength=self.photos), []
         for boxes, photos, hits, misses in self._categories:
             if total := boxes @ weights:
-                found, wrong = (np.cumsum(outcomes * weights[photos], axis=1) for outcomes in (hits, misses))
+                found, wrong = (
+                    np.cumsum(outcomes[: 1 if at_half else None] * weights[photos], axis=1)
+                    for outcomes in (hits, misses)
+                )
                 precision = np.pad(found / np.maximum(found + wrong, 1), ((0, 0), (0, 1)))
                 envelope = np.maximum.accumulate(precision[:, ::-1], axis=1)[:, ::-1]
                 precisions += [

@@ -1,5 +1,6 @@
 """True classes, from a table or from class folders."""
 
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
@@ -7,7 +8,7 @@ from pathlib import Path, PurePosixPath
 
 from unpatch.errors import UnpatchError
 from unpatch.models.class_names import ClassNames
-from unpatch.storage.tables import from_text, read_table
+from unpatch.storage.tables import from_text, read_table, read_text
 
 _COLUMNS = {
     "file": (
@@ -20,19 +21,34 @@ _COLUMNS = {
         "image",
         "image_name",
         "image_id",
+        "imageid",
         "photo",
     ),
-    "label": ("wnid", "class_index", "label", "class", "class_id", "class_name", "category", "target", "synset"),
+    "label": (
+        "wnid",
+        "class_index",
+        "label",
+        "class",
+        "class_id",
+        "class_name",
+        "category",
+        "target",
+        "synset",
+        "predictionstring",
+    ),
 }
+_PLAIN_LINE = re.compile(
+    r"(.+\.[A-Za-z]\w{1,4})\s+(\d+|n\d{8})(\s+\d+)*"
+)  # As in val_map.txt, or Tiny ImageNet's list.
+_KAGGLE_BOXES = re.compile(r"(n\d{8})( \d+){4}.*")
 
 
 def read_labels(table: Path, folder: Path, photos: Sequence[Path], classes: ClassNames) -> list[int]:
     """A row may give a photo's path, or its name alone where that is unique. Rows for other photos are passed over."""
     rows: dict[str, list[tuple[tuple[str, ...], int, str]]] = defaultdict(list)
-    columns = _COLUMNS if classes.knows("n01440764") else _COLUMNS | {"label": _COLUMNS["label"][1:]}
-    for line, row in read_table(table, columns):
-        if parts := _parts(from_text(row["file"])):
-            rows[parts[-1]].append((parts, line, row["label"]))
+    for line, file, label in _rows(table, classes):
+        if parts := _parts(from_text(file)):
+            rows[parts[-1]].append((parts, line, label))
     labels, claimed = [], dict[int, Path]()
     for photo in photos:
         own = _parts(photo.absolute().as_posix())
@@ -50,6 +66,22 @@ def read_labels(table: Path, folder: Path, photos: Sequence[Path], classes: Clas
             raise UnpatchError(f"{table}, line {line} fits both {claimed[line]} and {photo}; give their paths")
         labels.append(found.pop())
     return labels
+
+
+def _rows(table: Path, classes: ClassNames) -> list[tuple[int, str, str]]:
+    """Each one's line, file and label."""
+    lines = {number: line.strip() for number, line in enumerate(read_text(table).splitlines(), 1) if line.strip()}
+    plain_lines = {number: match for number, line in lines.items() if (match := _PLAIN_LINE.fullmatch(line))}
+    if lines and len(plain_lines) == len(lines):
+        return [(number, match[1], match[2]) for number, match in plain_lines.items()]
+    columns = _COLUMNS if classes.knows("n01440764") else _COLUMNS | {"label": _COLUMNS["label"][1:]}
+    return [(line, row["file"], _KAGGLE_BOXES.sub(r"\1", row["label"])) for line, row in read_table(table, columns)]
+
+
+def in_imagefolder_order(labels: list[int], count: int) -> list[int]:
+    """What numbered class folders mean to a model that was trained through ImageFolder, which puts 10 before 2."""
+    places = {number: place for place, number in enumerate(sorted(range(count), key=str))}
+    return [places[label] for label in labels]
 
 
 def folder_labels(folder: Path, photos: Sequence[Path], classes: ClassNames) -> list[int] | None:

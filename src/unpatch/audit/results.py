@@ -1,19 +1,26 @@
 """An audit's figures, and the files that show them."""
 
 import os
+from collections import defaultdict
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 from unpatch.audit.adaptive import AdaptiveResult
-from unpatch.audit.conditions import CLEAN
-from unpatch.report.plots import bars
+from unpatch.audit.conditions import CLEAN, PATCH, Condition
+from unpatch.report.plots import bars, curves
 from unpatch.report.study import Cell, Gallery, Part, Plot, Table, figure_cell, write_study
 from unpatch.storage.tables import write_table
 
-UNDEFENDED, DEFENDED = "none", "unpatch"
-_DEFENCES = {UNDEFENDED: "as it is", DEFENDED: "with unpatch"}
-_METRICS = {"accuracy": "accuracy", "map": "mAP", "attack_success": "attack success"}
+UNDEFENDED = "none"
+DEFENDED = "unpatch"
+_METRICS = {
+    "accuracy": "accuracy",
+    "map": "mAP",
+    "class_ap50": "the hidden class's AP at IoU 0.5",
+    "attack_success": "attack success",
+}
+_NOTE = "In percent, with 95% intervals over photos. Conditions are named in the order applied."
 
 
 @dataclass(frozen=True)
@@ -42,33 +49,45 @@ class Audit:
     by_patch: dict[str, list[Row]]
     examples: Gallery
     adaptive: list[AdaptiveResult]
+    conditions: list[Condition]
+    milliseconds: dict[str, float]
+    """For a clean photo, through each defence and the model. Empty without a defence."""
+
+    @property
+    def defences(self) -> list[str]:
+        return list(dict.fromkeys(row.defence for row in self.rows))
 
     def row(self, condition: str, defence: str = UNDEFENDED, metric: str | None = None) -> Row | None:
         key = (condition, defence, metric or self.metric)
         return next((row for row in self.rows if (row.condition, row.defence, row.metric) == key), None)
 
     def worst(self, defence: str | None = None) -> Row:
-        """The lowest accuracy or mAP of any condition; by default with the defence, if it was measured."""
-        defence = defence or self.rows[-1].defence
-        return min(
-            (row for row in self.rows if (row.defence, row.metric) == (defence, self.metric)), key=lambda r: r.value
-        )
+        """The lowest accuracy or mAP of any condition; by default over the defences, if any was measured."""
+        judged = [defence] if defence else self.defences[1:] or self.defences
+        rows = (row for row in self.rows if row.defence in judged and row.metric == self.metric)
+        return min(rows, key=lambda row: row.value)
 
     def verdict(self) -> list[str]:
-        name, clean, worst = _METRICS[self.metric], self.rows[0], self.worst(UNDEFENDED)
+        name = _METRICS[self.metric]
+        worst = self.worst(UNDEFENDED)
         lines = [
-            f"On {self.photos:,} photos, {name} is {clean.value:.1%} when clean, "
+            f"On {self.photos:,} photos, {name} is {self.rows[0].value:.1%} when clean, "
             f"and lowest under {worst.condition}: {worst.value:.1%}."
         ]
-        if (restored := self.row(worst.condition, DEFENDED)) and (untouched := self.row(CLEAN, DEFENDED)):
+        for defence in self.defences[1:]:
+            restored, untouched = (self.row(condition, defence) for condition in (worst.condition, CLEAN))
+            assert restored and untouched
             lines.append(
-                f"With unpatch that becomes {restored.value:.1%}, and clean photos get {untouched.value:.1%}. "
-                f"The lowest is then {self.worst().value:.1%}, under {self.worst().condition}."
+                f"With {defence} that becomes {restored.value:.1%}, and clean photos get {untouched.value:.1%}. "
+                f"The lowest is then {self.worst(defence).value:.1%}, under {self.worst(defence).condition}."
             )
-            lines.append(f"The defence was: patches filled, and {self.settings['denoising']}.")
-        if self.adaptive:
-            strongest = max(result.success_after_cleaning.value for result in self.adaptive)
-            lines.append(f"An attacker who knows the detector succeeds {strongest:.1%} of the time in spite of it.")
+            if strongest := self._strongest(defence):
+                lines.append(
+                    f"An attacker who knows {defence} succeeds {strongest.value:.1%} of the time in spite of it."
+                )
+        for defence, settings in self.settings["defence"] or []:
+            if isinstance(settings, dict) and "denoising" in settings:
+                lines.append(f"For {defence}: patches filled, and {settings['denoising']}.")
         if not self.labelled:
             lines.append(
                 f"There were no labels, so the model's own clean predictions serve as the truth: "
@@ -76,43 +95,110 @@ class Audit:
             )
         return lines
 
+    def comparison(self) -> list[dict[str, Any]]:
+        """A record for each defence. `attacked` is the lowest figure under any condition."""
+        return [
+            {
+                "defence": defence,
+                "clean": _value(self.row(CLEAN, defence)),
+                "attacked": self.worst(defence).value,
+                "certified": _value(self.row(CLEAN, defence, "certified_accuracy")),
+                "adaptive_success": _value(self._strongest(defence)),
+                "milliseconds": self.milliseconds.get(defence, ""),
+            }
+            for defence in self.defences
+        ]
+
     def write(self, out: str | os.PathLike[str]) -> None:
-        """results.csv, per-patch.csv, report.html, and adaptive.csv if that attack was run."""
+        """results.csv, per-patch.csv, defences.csv, report.html, and adaptive.csv if that attack was run."""
         write_table(Path(out) / "results.csv", map(asdict, self.rows))
         by_patch = ({"patch": patch, **asdict(row)} for patch, rows in self.by_patch.items() for row in rows)
         write_table(Path(out) / "per-patch.csv", by_patch)
+        write_table(Path(out) / "defences.csv", self.comparison())
         if self.adaptive:
             write_table(Path(out) / "adaptive.csv", (record for result in self.adaptive for record in result.records()))
-        write_study(Path(out) / "report.html", f"Audit of {self.model}", self.verdict(), self._parts())
+        write_study(Path(out) / "report.html", f"Audit of {self.model}", self.verdict(), _parts(self))
 
-    def _parts(self) -> list[Part]:
-        columns = list(dict.fromkeys((row.metric, row.defence) for row in self.rows))
-        header = [f"{_METRICS[metric]}, {_DEFENCES[defence]}" for metric, defence in columns]
-        note = "In percent, with 95% intervals over photos. Conditions are named in the order applied."
-        parts: list[Part] = []
-        for metric in dict.fromkeys(metric for metric, _ in columns):
-            series = {
-                _DEFENCES[defence]: {r.condition: r for r in self.rows if (r.metric, r.defence) == (metric, defence)}
-                for other, defence in columns
-                if other == metric
-            }
-            parts.append(Plot(metric, f"By condition: {_METRICS[metric]}", bars({"": series}, _METRICS[metric])))
-        parts += [self.examples] if self.examples.examples else []
-        parts.append(Table("results", "All figures", ["condition", *header], _cells(self.rows, columns), note))
-        if self.adaptive:
-            figures = [(r.weight, (r.success, r.detected, r.success_after_cleaning)) for r in self.adaptive]
-            cells: list[list[str | Cell]] = [
-                [f"{w:g}", *(figure_cell(f, percent=True) for f in three)] for w, three in figures
+    def _strongest(self, defence: str) -> Any:
+        successes = (result.success_after_cleaning for result in self.adaptive if result.defence == defence)
+        return max(successes, key=lambda success: success.value, default=None)
+
+
+def _value(measured: Any) -> float | str:
+    return measured.value if measured else ""
+
+
+def _parts(audit: Audit) -> list[Part]:
+    columns = list(dict.fromkeys((row.metric, row.defence) for row in audit.rows if row.metric in _METRICS))
+    header = [f"{_METRICS[metric]}, {_with(defence)}" for metric, defence in columns]
+    parts: list[Part] = [_comparison(audit)] if audit.milliseconds else []
+    for metric in dict.fromkeys(metric for metric, _ in columns):
+        series: dict[str, dict[str, Row]] = defaultdict(dict)
+        for row in audit.rows:
+            if row.metric == metric:
+                series[_with(row.defence)][row.condition] = row
+        parts.append(Plot(metric, f"By condition: {_METRICS[metric]}", bars({"": series}, _METRICS[metric])))
+    parts += _sweep(audit)
+    if audit.examples.examples:
+        parts.append(audit.examples)
+    parts.append(Table("results", "All figures", ["condition", *header], _cells(audit.rows, columns), _NOTE))
+    if audit.adaptive:
+        cells: list[list[str | Cell]] = [
+            [
+                each.defence,
+                f"{each.weight:g}",
+                *map(_percent, (each.success, each.detected, each.success_after_cleaning)),
             ]
-            headings = ["weight on hiding", "attack success", "detected", "success after cleaning"]
-            parts.append(Table("adaptive", "An attacker who knows the detector", headings, cells))
-        by_patch = [[patch, *cells] for patch, rows in self.by_patch.items() for cells in _cells(rows, columns)]
-        return parts + [Table("per-patch", "For each patch", ["patch", "condition", *header], by_patch, note)] * bool(
-            by_patch
-        )
+            for each in audit.adaptive
+        ]
+        headings = ["defence", "weight on hiding", "attack success", "detected", "success through the defence"]
+        parts.append(Table("adaptive", "An attacker who knows the defence", headings, cells))
+    if by_patch := [[patch, *cells] for patch, rows in audit.by_patch.items() for cells in _cells(rows, columns)]:
+        parts.append(Table("per-patch", "For each patch", ["patch", "condition", *header], by_patch, _NOTE))
+    return parts
+
+
+def _comparison(audit: Audit) -> Table:
+    rows: list[list[str | Cell]] = [
+        [
+            defence,
+            _percent(audit.row(CLEAN, defence)),
+            _percent(audit.worst(defence)),
+            _percent(audit.row(CLEAN, defence, "certified_accuracy")),
+            f"{audit.milliseconds[defence]:.0f}",
+        ]
+        for defence in audit.defences
+    ]
+    header = ["defence", "clean", "under its worst condition", "right and certified", "milliseconds, with the model"]
+    note = "In percent. The guard's certificate is of a weaker kind than PatchCleanser's: see the manual."
+    return Table("defences", f"The defences: {_METRICS[audit.metric]}", header, rows, note)
+
+
+def _sweep(audit: Audit) -> list[Part]:
+    """Along the sizes with a panel for each count, or else along the counts."""
+    swept = [condition for condition in audit.conditions if condition.steps == (PATCH,)]
+    if len(swept) < 2:
+        return []
+    by_size = len({condition.size for condition in swept}) > 1
+    panels: dict[str, dict[str, dict[str, Row]]] = defaultdict(lambda: defaultdict(dict))
+    for condition in sorted(swept, key=lambda each: (each.count, each.size)):
+        for defence in audit.defences:
+            if row := audit.row(condition.name, defence):
+                panel = f"patches: {condition.count}" if by_size else ""
+                panels[panel][_with(defence)][str(condition.size if by_size else condition.count)] = row
+    across = "the patch's side, in pixels" if by_size else "patches"
+    return [Plot("sweep", "By the patch's size and count", curves(panels, _METRICS[audit.metric], across))]
+
+
+def _with(defence: str) -> str:
+    return "as it is" if defence == UNDEFENDED else f"with {defence}"
+
+
+def _percent(measured: Any) -> Cell | str:
+    return figure_cell(measured, percent=True) if measured else ""
 
 
 def _cells(rows: list[Row], columns: list[tuple[str, str]]) -> list[list[str | Cell]]:
-    found = {(row.condition, row.metric, row.defence): figure_cell(row, percent=True) for row in rows}
+    found = {(row.condition, row.metric, row.defence): row for row in rows}
     conditions = dict.fromkeys(row.condition for row in rows)
-    return [[condition, *(found.get((condition, *column), "") for column in columns)] for condition in conditions]
+    return [[condition, *(_percent(found.get((condition, *column))) for column in columns)] for condition in conditions]

@@ -6,42 +6,93 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
 
 from unpatch.audit.coco import Box, Matches, read_annotations
-from unpatch.audit.labels import folder_labels, read_labels
+from unpatch.audit.labels import folder_labels, in_imagefolder_order, read_labels
+from unpatch.defences import Defence
 from unpatch.errors import UnpatchError
-from unpatch.media import Picture
+from unpatch.media import Picture, read_picture
 from unpatch.metrics import Estimate, bootstrap, rate
-from unpatch.models.class_names import ClassNames, plain
+from unpatch.models.class_names import category
 from unpatch.models.classifiers import Classifier
 from unpatch.models.compute import fast_precision, to_tensor
-from unpatch.models.object_detectors import ObjectDetector
+from unpatch.models.loading import Model
+from unpatch.models.object_detectors import CONFIDENT, Detections, ObjectDetector
+from unpatch.parallel import batched
+from unpatch.threats import Patch, rng_for
+from unpatch.threats.dataset import require_fit
 
-CONFIDENT = 0.5  # the score from which a detection counts as an object seen
 _RESAMPLES = 200
+_TRIED_PHOTOS = 64  # on which labels are checked before the audit
+_NEAR_CHANCE = 0.1  # of the way from guessing to being always right
 
 
 class Classifying:
-    metric = "accuracy"
+    """A prediction is the class, the confidence in it, and perhaps whether it is certified."""
 
-    def __init__(self, model: Classifier, device: torch.device, bfloat16: bool) -> None:
-        self.model, self.device, self.bfloat16 = model, device, bfloat16
-        self.classes = ClassNames(model.count_classes(), model.class_names)
+    metric = "accuracy"
+    cost = 1
+
+    def __init__(self, model: Classifier, bfloat16: bool) -> None:
+        self.model = model
+        self.bfloat16 = bfloat16
+        self.classes = model.classes
         self.prepare = model.preprocessing.crop
+        self.settings = {"preprocessing": repr(model.preprocessing)}
+
+    def require_fit(self, patches: Sequence[Patch]) -> None:
+        require_fit(patches, min(self.model.preprocessing.size))
+
+    def usual_target(self, patches: Sequence[Patch]) -> int | None:
+        return patches[0].target if self._is_a_class(patches[0].target) else None
+
+    def wearers(self, picture: Picture, truth: Any) -> list[list[float]]:
+        raise UnpatchError("a classifier has no boxes to put a patch on")
 
     def truths(self, labels: Path | None, folder: Path, photos: Sequence[Path]) -> list[int] | None:
-        return (
+        """Checked against the model, since labels that are numbered otherwise give figures that mean nothing."""
+        truths = (
             read_labels(labels, folder, photos, self.classes) if labels else folder_labels(folder, photos, self.classes)
         )
+        if truths is None:
+            return None
+        tried = rng_for(0, "labels").permutation(len(photos))[:_TRIED_PHOTOS]
+        pictures = (self.prepare(read_picture(photos[index])) for index in tried)
+        answers = [found[0] for part in batched(pictures, 16) for found in self.predict(part)]
+
+        def accuracy(reading: ArrayLike) -> float:
+            return float(np.mean(np.take(reading, tried) == answers))
+
+        is_numbered = all(
+            str(truth) in photo.relative_to(folder).parts for truth, photo in zip(truths, photos, strict=True)
+        )
+        if is_numbered and not labels and not self.model.class_names:
+            truths = max(truths, in_imagefolder_order(truths, self.classes.count), key=accuracy)
+        chance = 1 / self.classes.count
+        if accuracy(truths) <= chance + _NEAR_CHANCE * (1 - chance):
+            hint = (
+                " They seem to count from 1, and must count from 0." if accuracy(np.subtract(truths, 1)) > 0.3 else ""
+            )
+            raise UnpatchError(
+                f"{self.model.name} gets {accuracy(truths):.0%} of {len(tried)} clean photos right. That is near "
+                f"chance, so the labels or the preprocessing do not fit it.{hint} Or give --no-labels"
+            )
+        return truths
 
     @torch.no_grad()
     def predict(self, pictures: Sequence[Picture]) -> list[Any]:
-        """Each picture's class, and the model's confidence in it."""
-        with fast_precision(self.device, self.bfloat16):
-            scores = self.model(to_tensor(pictures, self.device))
-        are_chances = bool((scores >= 0).all() and (scores.sum(1) - 1).abs().max() < 0.02)
-        confidence, classes = (scores if are_chances else scores.softmax(1)).max(1)
-        return [list(pair) for pair in zip(classes.tolist(), confidence.tolist(), strict=True)]
+        with fast_precision(self.model.device, self.bfloat16):
+            return list(map(_prediction, self.model(to_tensor(pictures, self.model.device))))
+
+    def predict_through(self, defence: Defence, picture: Picture, certify: bool) -> Any:
+        with fast_precision(self.model.device, self.bfloat16):
+            answer = defence.classify(picture, self.model, certify)
+        return _prediction(answer.scores) + ([answer.certified] if certify and answer.certified is not None else [])
+
+    def agree(self, one: Any, other: Any) -> bool:
+        return one[0] == other[0] and abs(one[1] - other[1]) <= 0.05
 
     def as_truth(self, prediction: Any) -> Any:
         return prediction[0]
@@ -50,10 +101,12 @@ class Classifying:
         self, photos: Sequence[int], truths: Sequence[Any], predictions: Sequence[Any], targets: Sequence[int | None]
     ) -> dict[str, Estimate]:
         classes = [prediction[0] for prediction in predictions]
-        figures = {"accuracy": _share(photos, np.equal(classes, truths))}
-        aimed = [index for index, target in enumerate(targets) if target is not None]
-        if aimed:
+        right = np.equal(classes, truths)
+        figures = {"accuracy": _share(photos, right)}
+        if aimed := [index for index, target in enumerate(targets) if self._is_a_class(target)]:
             figures["attack_success"] = _share([photos[i] for i in aimed], [classes[i] == targets[i] for i in aimed])
+        if len(predictions[0]) > 2:
+            figures["certified_accuracy"] = _share(photos, right & [prediction[2] for prediction in predictions])
         return figures
 
     def harm(self, truth: Any, clean: Any, attacked: Any) -> float:
@@ -63,33 +116,47 @@ class Classifying:
     def describe(self, prediction: Any) -> str:
         return f"{self.classes.name(prediction[0])} ({prediction[1]:.0%})"
 
+    def _is_a_class(self, target: int | None) -> bool:
+        return target is not None and target < self.classes.count
+
 
 class Detecting:
-    metric = "map"
+    """A prediction is a list of COCO's boxes."""
 
-    def __init__(self, model: ObjectDetector, device: torch.device, bfloat16: bool) -> None:
-        if bfloat16:
-            raise UnpatchError("bfloat16 is too coarse for box coordinates; audit an object detector in float32")
+    metric = "map"
+    cost = 5
+
+    def __init__(self, model: ObjectDetector, hide: str | None) -> None:
         self.model = model
+        self.hidden = category(model.class_names[model.index_of(hide)]) if hide else None
+        self.settings = {"preprocessing": model.input_size, "hide": self.hidden}
 
     def prepare(self, photo: Picture) -> Picture:
         return photo
+
+    def require_fit(self, patches: Sequence[Patch]) -> None:
+        pass
+
+    def usual_target(self, patches: Sequence[Patch]) -> str | None:
+        return self.hidden
+
+    def wearers(self, picture: Picture, truth: Any) -> list[list[float]]:
+        """The boxes of the class to hide: the true ones, or else those that the model sees."""
+        boxes = self.as_truth(self.predict([picture])[0]) if truth is None else truth
+        chosen = (box["bbox"] for box in boxes if box["category"] == self.hidden and not box.get("iscrowd"))
+        return [[x, y, x + width, y + height] for x, y, width, height in chosen]
 
     def truths(self, labels: Path | None, folder: Path, photos: Sequence[Path]) -> list[list[Box]] | None:
         return read_annotations(labels, photos, self.model.class_names) if labels else None
 
     def predict(self, pictures: Sequence[Picture]) -> list[Any]:
-        return [
-            [
-                {
-                    "bbox": [x, y, right - x, bottom - y],
-                    "score": score,
-                    "category": plain(self.model.class_names[index]),
-                }
-                for (x, y, right, bottom), score, index in zip(*(v.tolist() for v in vars(found).values()), strict=True)
-            ]
-            for found in map(self.model.detect, pictures)
-        ]
+        return [self._boxes(self.model.detect(picture)) for picture in pictures]
+
+    def predict_through(self, defence: Defence, picture: Picture, certify: bool) -> Any:
+        return self._boxes(defence.detect(picture, self.model))
+
+    def agree(self, one: Any, other: Any) -> bool:
+        return abs(len(self.as_truth(one)) - len(self.as_truth(other))) <= 1
 
     def as_truth(self, prediction: Any) -> Any:
         return [box for box in prediction if box["score"] >= CONFIDENT]
@@ -97,12 +164,17 @@ class Detecting:
     def measure(
         self, photos: Sequence[int], truths: Sequence[Any], predictions: Sequence[Any], targets: Sequence[int | None]
     ) -> dict[str, Estimate]:
-        if not any(truths):
-            return {}
-        matches, rows = Matches(truths, predictions), np.arange(len(photos)).reshape(len(set(photos)), -1)
-        return {
-            "map": bootstrap(lambda chosen: matches.mean_average_precision(chosen.ravel()), rows, resamples=_RESAMPLES)
-        }
+        of_the_class = [[box for box in truth if box["category"] == self.hidden] for truth in truths]
+        rows = np.arange(len(photos)).reshape(len(set(photos)), -1)
+
+        def precision(boxes: Sequence[Any], at_half: bool) -> Estimate:
+            matches = Matches(boxes, predictions)
+            return bootstrap(
+                lambda chosen: matches.mean_average_precision(chosen.ravel(), at_half), rows, resamples=_RESAMPLES
+            )
+
+        wanted = {"map": (truths, False), "class_ap50": (of_the_class, True)}
+        return {metric: precision(boxes, at_half) for metric, (boxes, at_half) in wanted.items() if any(boxes)}
 
     def harm(self, truth: Any, clean: Any, attacked: Any) -> float:
         return len(self.as_truth(clean)) - len(self.as_truth(attacked))
@@ -111,8 +183,31 @@ class Detecting:
         count = len(self.as_truth(prediction))
         return f"{count} object{'' if count == 1 else 's'}"
 
+    def _boxes(self, found: Detections) -> list[Box]:
+        columns = (found.xyxy.tolist(), found.scores.tolist(), found.classes.tolist())
+        return [
+            {"bbox": [x, y, right - x, bottom - y], "score": score, "category": category(self.model.class_names[index])}
+            for (x, y, right, bottom), score, index in zip(*columns, strict=True)
+        ]
+
 
 Task = Classifying | Detecting
+
+
+def task_for(model: Model, bfloat16: bool, hide: str | None) -> Task:
+    if isinstance(model, Classifier):
+        if hide:
+            raise UnpatchError(f"{model.name} is a classifier, and only an object detector has objects to hide")
+        return Classifying(model, bfloat16)
+    if bfloat16:
+        raise UnpatchError("bfloat16 is too coarse for box coordinates; audit an object detector in float32")
+    return Detecting(model, hide)
+
+
+def _prediction(scores: Tensor) -> list[Any]:
+    are_chances = bool((scores >= 0).all() and abs(scores.sum() - 1) < 0.02)
+    confidence, answer = (scores if are_chances else scores.softmax(0)).max(0)
+    return [int(answer), float(confidence)]
 
 
 def _share(photos: Sequence[int], outcomes: Any) -> Estimate:

@@ -8,6 +8,8 @@ from typer import Option
 
 from unpatch.cli import shell
 from unpatch.cli.scan import Format
+from unpatch.errors import UnpatchError
+from unpatch.importing import import_named, is_named_object
 
 
 def evaluate(
@@ -15,7 +17,9 @@ def evaluate(
     patched: Annotated[Path, Option(metavar="DIR", help="Pictures with a patch. Subfolders get rows of their own.")],
     masks: Annotated[Path | None, Option(metavar="DIR", help="True masks as PNG, laid out like --patched.")] = None,
     style: Annotated[Format, Option("--format", help="How results are printed.")] = Format.table,
-    model: shell.Model = None,
+    model: Annotated[
+        str | None, Option(metavar="FILE", help="A detector file, or module:factory for your own.")
+    ] = None,
     false_alarm_rate: shell.FalseAlarmRate = None,
     threads: shell.Threads = None,
 ) -> None:
@@ -24,7 +28,10 @@ def evaluate(
     from unpatch.storage.tables import csv_rows
 
     with shell.progress_display() as progress:
-        scanner = scanning.Scanner(model, false_alarm_rate, threads)
+        is_own = model is not None and is_named_object(model) and not Path(model).exists()
+        if is_own and false_alarm_rate:
+            raise UnpatchError("a detector of your own sets its own threshold, at a score of 0")
+        scanner = import_named(model)() if model and is_own else scanning.Scanner(model, false_alarm_rate, threads)
         records = list(scanning.evaluate(clean, patched, masks, scanner, progress).records())
     if style == Format.jsonl:
         print("\n".join(map(json.dumps, records)))

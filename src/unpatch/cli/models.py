@@ -7,6 +7,8 @@ from typer import Argument, Option
 from unpatch.errors import UnpatchError
 
 if TYPE_CHECKING:
+    from unpatch.defences import Defence
+    from unpatch.detector import Denoising
     from unpatch.models.loading import Model
 
 Name = Annotated[
@@ -18,18 +20,26 @@ Name = Annotated[
     ),
 ]
 InputSize = Annotated[
-    int | None, Option(min=8, help="For an ONNX file or a factory: its input's side. 224 by default.")
+    int | None,
+    Option(
+        min=8,
+        help="The input's side for an ONNX file or a factory (224 by default), or for an object detector.",
+    ),
 ]
 Mean = Annotated[
-    str | None, Option(metavar="R,G,B", help="For those too: subtracted from values that run from 0 to 1.")
+    str | None, Option(metavar="R,G,B", help="For the first two: subtracted from values that run from 0 to 1.")
 ]
-Std = Annotated[str | None, Option(metavar="R,G,B", help="For those too: what the values are then divided by.")]
-Detector = Annotated[str | None, Option(metavar="FILE", help="The patch detector: a file, default or fast.")]
+Std = Annotated[str | None, Option(metavar="R,G,B", help="For the first two: what the values are then divided by.")]
+Detector = Annotated[str | None, Option(metavar="FILE", help="A patch detector's file, in place of the shipped one.")]
+Defences = Annotated[
+    list[str] | None,
+    Option(metavar="NAME", help="unpatch, guard, jpeg, lgs, patchcleanser or module:factory. Repeatable."),
+]
 
 
 def load(name: str, input_size: int | None, mean: str | None, std: str | None) -> "Model":
-    from unpatch.models.classifiers import Preprocessing
     from unpatch.models.loading import load_model
+    from unpatch.models.preprocessing import Preprocessing
 
     if not (input_size or mean or std):
         return load_model(name)
@@ -38,9 +48,17 @@ def load(name: str, input_size: int | None, mean: str | None, std: str | None) -
     )
 
 
-def _channels(text: str) -> list[float]:
+def load_defences(names: list[str], detector: str | None, denoising: "Denoising | None" = None) -> list["Defence"]:
+    from unpatch.defences import load_defence
+    from unpatch.detector import Scanner
+
+    scanner = Scanner(detector) if names else None
+    return [load_defence(name, scanner, denoising) for name in dict.fromkeys(names)]
+
+
+def _channels(text: str) -> tuple[float, ...]:
     try:
         red, green, blue = map(float, text.split(",") if "," in text else [text] * 3)
     except ValueError as error:
         raise UnpatchError(f"expected one number, or three with commas between, not {text!r}") from error
-    return [red, green, blue]
+    return red, green, blue

@@ -9,12 +9,13 @@ from unpatch.errors import needs_extra
 from unpatch.integrations.arrays import as_pictures, clean_values
 
 with needs_extra("art"):
+    import torch
     from art.defences.detector.evasion import EvasionDetector
-    from art.defences.preprocessor import Preprocessor
+    from art.defences.preprocessor.preprocessor import PreprocessorPyTorch
 
 
-class PatchRemover(Preprocessor):
-    """Fills patches. Gradients pass through unchanged, as ART's default has it.
+class PatchRemover(PreprocessorPyTorch):
+    """Fills patches. Gradients pass through unchanged.
 
     `denoise` and `full_strength` are as for `Scanner.clean`.
     """
@@ -40,6 +41,13 @@ class PatchRemover(Preprocessor):
             self.scanner, _channels_last(x, self.channels_first), *self.clip_values, self.denoising
         )
         return np.ascontiguousarray(np.moveaxis(cleaned, -1, 1) if self.channels_first else cleaned), y
+
+    def forward(self, x: torch.Tensor, y: Any = None) -> tuple[torch.Tensor, Any]:
+        cleaned = torch.from_numpy(self(x.detach().cpu().numpy())[0]).to(x)
+        return cleaned + (x - x.detach()), y
+
+    def estimate_gradient(self, x: np.ndarray, grad: np.ndarray) -> np.ndarray:
+        return grad
 
 
 class PatchDetector(EvasionDetector):

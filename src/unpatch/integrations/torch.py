@@ -1,6 +1,7 @@
 """unpatch in PyTorch pipelines."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,9 @@ from torch import Tensor, nn
 
 from unpatch.detector import Denoising, Finding, Scanner
 from unpatch.errors import UnpatchError
-from unpatch.integrations.arrays import clean_values
+from unpatch.integrations.arrays import as_pictures, clean_values
+
+_PICTURE_KEYS = ("image", "images", "img", "picture", "pixel_values")
 
 
 class PatchFoundError(UnpatchError):
@@ -29,8 +32,8 @@ class Clean:
     """A transform that fills patches. Put it before any normalisation.
 
     It takes a PIL image, an RGB uint8 array, or a channels-first tensor (uint8, or float from 0 to 1), and returns the
-    same kind. By default it uses one thread, which suits DataLoader workers. `denoise` and `full_strength` are as for
-    `Scanner.clean`.
+    same kind. Of a dict it cleans the `image`. By default it uses one thread, which suits DataLoader workers.
+    `denoise` and `full_strength` are as for `Scanner.clean`.
     """
 
     def __init__(
@@ -42,7 +45,9 @@ class Clean:
     def __call__(self, picture: Any, *others: Any) -> Any:
         """`others`, such as the labels that torchvision's v2 transforms pass along, come back as they are."""
         cleaned: Any
-        if isinstance(picture, Tensor):
+        if isinstance(picture, Mapping):
+            cleaned = self._clean_sample(picture)
+        elif isinstance(picture, Tensor):
             batch, _ = _clean_tensor(self.scanner, self.denoising, picture.reshape(-1, *picture.shape[-3:]))
             cleaned = batch.view_as(picture).as_subclass(type(picture))
         else:
@@ -50,13 +55,36 @@ class Clean:
             cleaned = Image.fromarray(pixels) if isinstance(picture, Image.Image) else pixels
         return (cleaned, *others) if others else cleaned
 
+    def _clean_sample(self, sample: Mapping[str, Any]) -> dict[str, Any]:
+        keys = [key for key in _PICTURE_KEYS if key in sample]
+        keys = keys or [key for key, value in sample.items() if isinstance(value, Image.Image)]
+        if not keys:
+            raise UnpatchError(f"the sample has no picture under any of the keys {', '.join(_PICTURE_KEYS)}")
+        cleaned = dict(sample)
+        for key in keys:
+            cleaned[key] = list(map(self, sample[key])) if isinstance(sample[key], list) else self(sample[key])
+        return cleaned
+
 
 class Guard(nn.Module):
-    """Cleans each batch before the model sees it or, with `refuse`, raises `PatchFoundError` at a patch.
+    """Cleans each batch before the model sees it.
 
-    Batches are channels first, from 0 to 1. If they come normalised, give the `mean` and `std` that were used. A list
-    of pictures, as torchvision's detectors take, works too. `findings` holds the latest batch's. `denoise` and
-    `full_strength` are as for `Scanner.clean`.
+    Args:
+        model: takes batches with their channels first, or a list of pictures as torchvision's detectors do.
+        scanner: the shipped one if left out.
+        mean: what was subtracted from values of 0 to 1, if they come normalised.
+        std: what they were then divided by.
+        refuse: raise `PatchFoundError` at a patch, in place of cleaning.
+        denoise: as for `Scanner.clean`.
+        full_strength: likewise.
+        patch_size: for a classifier. Also masks parts of each picture and compares the answers, so that a patch within
+            this many pixels square cannot decide the result, even if the scanner misses it. It passes no gradients.
+        uncover: for a detector with torchvision's outputs. Also fills the scanner's faint candidates one at a time, and
+            takes each that was hiding a confident object for a patch.
+
+    Attributes:
+        findings: the latest batch's.
+        certified: with `patch_size`, for each of its answers: whether it is the model's own with any such patch hidden.
     """
 
     def __init__(
@@ -68,21 +96,81 @@ class Guard(nn.Module):
         refuse: bool = False,
         denoise: bool | None = None,
         full_strength: bool = False,
+        patch_size: int | None = None,
+        uncover: bool = False,
     ) -> None:
         super().__init__()
+        if patch_size is not None and uncover:
+            raise UnpatchError("patch_size is for a classifier and uncover for an object detector; give one")
+        self.model = model
+        self.scanner = scanner or Scanner()
+        self.mean = mean
+        self.std = std
+        self.refuse = refuse
         self.denoising = Denoising(denoise, full_strength)
-        self.model, self.scanner, self.refuse = model, scanner or Scanner(), refuse
-        self.mean, self.std = mean, std
+        self.patch_size = patch_size
+        self.uncover = uncover
         self.findings: list[Finding] = []
+        self.certified: list[bool] = []
 
     def forward(self, pictures: Tensor | Sequence[Tensor], *arguments: Any, **options: Any) -> Any:
         batches = [pictures] if isinstance(pictures, Tensor) else [picture[None] for picture in pictures]
         results = [_clean_tensor(self.scanner, self.denoising, batch, self.mean, self.std) for batch in batches]
         self.findings = [finding for _, findings in results for finding in findings]
+        self._refuse_patches()
+        cleaned = results[0][0] if isinstance(pictures, Tensor) else [batch[0] for batch, _ in results]
+        if self.patch_size is not None:
+            return self._cross_examined(pictures, cleaned, self.patch_size)
+        if self.uncover:
+            outputs = [self._uncovered(index, pixels) for index, pixels in enumerate(cleaned)]
+            self._refuse_patches()
+            return outputs
+        return self.model(cleaned, *arguments, **options)
+
+    def _refuse_patches(self) -> None:
         if self.refuse and any(finding.patched for finding in self.findings):
             raise PatchFoundError(self.findings)
-        cleaned = results[0][0] if isinstance(pictures, Tensor) else [batch[0] for batch, _ in results]
-        return self.model(cleaned, *arguments, **options)
+
+    def _cross_examined(self, originals: Iterable[Tensor], cleaned: Iterable[Tensor], patch_size: int) -> Tensor:
+        from unpatch.defences import MaskingGuard
+        from unpatch.defences.masks import MaskedModel
+
+        guard = MaskingGuard(self.scanner, self.denoising, patch_size)
+        grey = 0 if any(self.mean) else 0.5
+        answers = [
+            guard.examine(MaskedModel(self.model, pixels, grey, drop_tokens=True), finding, not pixels.equal(original))
+            for original, pixels, finding in zip(originals, cleaned, self.findings, strict=True)
+        ]
+        self.certified = [bool(answer.certified) for answer in answers]
+        return torch.stack([answer.scores for answer in answers])
+
+    @torch.no_grad()
+    def _uncovered(self, index: int, pixels: Tensor) -> dict[str, Tensor]:
+        from unpatch.defences.uncovering import uncover
+        from unpatch.models.object_detectors import Detections
+
+        black, white = _range_of(pixels, self.mean, self.std)
+        [picture] = as_pictures(pixels[None].permute(0, 2, 3, 1).float().cpu().numpy(), black, white)
+        outputs = {}
+
+        def detect(view: np.ndarray) -> Detections:
+            values = torch.from_numpy(view / 255 * (white - black) + black).permute(2, 0, 1).to(pixels)
+            [output] = self.model([pixels if view is picture else values])
+            found = Detections(*(output[key].cpu().numpy() for key in ("boxes", "scores", "labels")))
+            outputs[id(found)] = found, output
+            return found
+
+        result = uncover(picture, self.scanner, detect)
+        if result.alarms:
+            finding = self.findings[index]
+            self.findings[index] = replace(finding, patched=True, regions=finding.regions + result.alarms)
+        return outputs[id(result.detections)][1]
+
+
+def _range_of(pixels: Tensor, mean: Sequence[float], std: Sequence[float]) -> tuple[np.ndarray, np.ndarray]:
+    """The values of black and white."""
+    white = 255 if pixels.dtype == torch.uint8 else 1
+    return -np.divide(mean, std), (white - np.array(mean)) / std
 
 
 def _clean_tensor(
@@ -94,8 +182,9 @@ def _clean_tensor(
 ) -> tuple[Tensor, list[Finding]]:
     if batch.ndim != 4 or batch.shape[1] != 3:
         raise UnpatchError(f"expected RGB pictures with their channels first, not shape {tuple(batch.shape)}")
-    white = 255 if batch.dtype == torch.uint8 else 1
     values = batch.detach().permute(0, 2, 3, 1).float().cpu().numpy()
-    cleaned, findings = clean_values(scanner, values, -np.divide(mean, std), (white - np.array(mean)) / std, denoising)
-    replacement = torch.from_numpy(cleaned if white == 1 else cleaned.round()).permute(0, 3, 1, 2).to(batch)
+    cleaned, findings = clean_values(scanner, values, *_range_of(batch, mean, std), denoising)
+    replacement = (
+        torch.from_numpy(cleaned.round() if batch.dtype == torch.uint8 else cleaned).permute(0, 3, 1, 2).to(batch)
+    )
     return torch.where(replacement == batch, batch, replacement), findings  # Untouched pixels keep their gradients.

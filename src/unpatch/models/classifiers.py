@@ -1,71 +1,76 @@
 """Image classifiers from any source, behind one interface."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import timm
 import torch
 import torchvision
-from PIL import Image
 from torch import Tensor, nn
-from torchvision.transforms import InterpolationMode
-from torchvision.transforms.v2 import functional as transforms
 
 from unpatch.detector.session import open_session
 from unpatch.errors import UnpatchError
-from unpatch.media import Picture
 from unpatch.models.backbones import Normalise, fetching_weights, load_timm
-
-
-@dataclass(frozen=True)
-class Preprocessing:
-    """From a photo to a model's input. Patches and noise come between the crop and the normalisation."""
-
-    size: tuple[int, int] = (224, 224)
-    """Height and width."""
-    resize: int | None = 256
-    """The short side before the central crop. Without it, the photo is stretched to `size`."""
-    interpolation: str = "bilinear"
-    mean: Sequence[float] = (0, 0, 0)
-    std: Sequence[float] = (1, 1, 1)
-
-    @classmethod
-    def square(cls, side: int, **others: Any) -> "Preprocessing":
-        """ImageNet's usual crop, which keeps seven eighths of the short side."""
-        return cls((side, side), round(side / 0.875), **others)
-
-    def crop(self, photo: Picture) -> Picture:
-        size = [self.resize] if self.resize else list(self.size)
-        resized = transforms.resize(Image.fromarray(photo), size, InterpolationMode(self.interpolation))
-        return np.asarray(transforms.center_crop(resized, list(self.size)))
+from unpatch.models.class_names import IMAGENET_CLASSES, ClassNames, are_imagenets
+from unpatch.models.preprocessing import Preprocessing, processor_preprocessing, timm_preprocessing
 
 
 class Classifier(nn.Module):
-    """Takes batch x RGB x height x width, from 0 to 1, and gives a score for each class."""
+    """Takes batch x RGB x height x width, from 0 to 1, and gives a score for each class.
+
+    Of ImageNet's classes with "background" before them, that one is left out, so the rest keep their usual indices.
+    """
 
     def __init__(
-        self, name: str, network: Callable[[Tensor], Any], preprocessing: Preprocessing, class_names: Sequence[str] = ()
+        self,
+        name: str,
+        network: Callable[[Tensor], Any],
+        preprocessing: Preprocessing,
+        class_names: Sequence[str] = (),
+        bgr: bool = False,
     ) -> None:
         super().__init__()
-        self.name, self.network, self.preprocessing, self.class_names = name, network, preprocessing, class_names
+        self.name = name
+        self.network = network
+        self.preprocessing = preprocessing
+        self.bgr = bgr
+        self._may_have_background = not class_names or are_imagenets(len(class_names) - 1, class_names[1:])
+        self.class_names = class_names[1:] if self._may_have_background else class_names
         self.normalise = Normalise(preprocessing.mean, preprocessing.std)
 
+    @property
+    def device(self) -> torch.device:
+        return self.normalise.mean.device
+
+    @property
+    def grey(self) -> Tensor | float:
+        """The colour that means least to it."""
+        return self.normalise.mean if self.normalise.mean.any() else 0.5
+
+    @cached_property
+    def classes(self) -> ClassNames:
+        return ClassNames(self.count_classes(), self.class_names)
+
     def forward(self, pixels: Tensor) -> Tensor:
-        output = self.network(self.normalise(pixels))
+        values = self.normalise(pixels)
+        output = self.network(values.flip(1) if self.bgr else values)
         scores = torch.as_tensor(getattr(output, "logits", output))
         if scores.ndim != 2 or len(scores) != len(pixels) or scores.shape[1] < 2:
             raise UnpatchError(
                 f"{self.name} must give a score for each picture and class, not shape {tuple(scores.shape)}"
             )
-        return scores.float()
+        has_background = self._may_have_background and scores.shape[1] == IMAGENET_CLASSES + 1
+        return (scores[:, 1:] if has_background else scores).float()
 
     @torch.no_grad()
     def count_classes(self) -> int:
         """Runs the model once, which also shows that it takes its input."""
         try:
-            return self(torch.zeros(2, 3, *self.preprocessing.size, device=self.normalise.mean.device)).shape[1]
+            return self(torch.zeros(2, 3, *self.preprocessing.size, device=self.device)).shape[1]
         except (RuntimeError, TypeError) as error:
             raise UnpatchError(f"{self.name} fails on pictures of size {self.preprocessing.size}: {error}") from error
 
@@ -74,13 +79,31 @@ def from_timm(name: str, pretrained: bool = True) -> Classifier:
     return from_callable(load_timm(name, pretrained), name)
 
 
+def from_timm_folder(folder: Path) -> Classifier:
+    """As `timm.models.save_for_hf` writes one."""
+    if not (folder / "model.safetensors").is_file():
+        raise UnpatchError(f"{folder} has no model.safetensors, and pickled weights are not opened")
+    with fetching_weights(str(folder), "save it again"):
+        return from_callable(timm.create_model(f"local-dir:{folder}", pretrained=True), str(folder))
+
+
 def from_callable(network: Any, name: str, preprocessing: Preprocessing | None = None) -> Classifier:
     """A timm model brings its own preprocessing. Any other gets 224 px crops from 0 to 1, unless told otherwise."""
-    if preprocessing is None and (config := getattr(network, "pretrained_cfg", None)):
-        size = tuple(config["input_size"][1:])
-        resize = None if config.get("crop_mode") == "squash" else int(min(size) / config["crop_pct"])
-        preprocessing = Preprocessing(size, resize, config["interpolation"], config["mean"], config["std"])
-    return Classifier(name, network, preprocessing or Preprocessing(), getattr(network, "class_names", ()))
+    config = getattr(network, "pretrained_cfg", None) or {}
+    preprocessing = preprocessing or (timm_preprocessing(config) if config else Preprocessing())
+    return Classifier(
+        name, network, preprocessing, getattr(network, "class_names", None) or _timm_names(network, config)
+    )
+
+
+def _timm_names(network: Any, config: dict[str, Any]) -> list[str]:
+    names = config.get("label_names") or []
+    if isinstance(names, dict):  # As JSON has it, with gaps perhaps.
+        names = [names.get(str(index), names.get(index, "")) for index in range(network.num_classes)]
+    subset = timm.data.infer_imagenet_subset(network) if config and not names else None
+    if subset and subset != "imagenet-1k":
+        names = timm.data.ImageNetInfo(subset).label_names()
+    return list(names) if len(names) == getattr(network, "num_classes", 0) else []
 
 
 def from_torchvision(name: str, pretrained: bool = True) -> Classifier:
@@ -99,23 +122,10 @@ def from_transformers(name: str) -> Classifier:
     with fetching_weights(name):
         network = AutoModelForImageClassification.from_pretrained(name, use_safetensors=True, trust_remote_code=False)
         steps = AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
-    # The processor's settings mean different things for each family, so it is left to do its own resizing.
-    size = steps(Image.new("RGB", (400, 300)), return_tensors="pt").pixel_values.shape[2:]
-    scale = 255 * steps.rescale_factor if steps.do_rescale else 255
-    mean, std = (
-        np.broadcast_to(v, 3) / scale for v in ((steps.image_mean, steps.image_std) if steps.do_normalize else (0, 1))
+    preprocessing, is_bgr = processor_preprocessing(steps)
+    return Classifier(
+        name, network, preprocessing, [label for _, label in sorted(network.config.id2label.items())], is_bgr
     )
-    preprocessing = _ProcessorCrop(tuple(size), None, mean=mean.tolist(), std=std.tolist(), processor=steps)
-    return Classifier(name, network, preprocessing, [label for _, label in sorted(network.config.id2label.items())])
-
-
-@dataclass(frozen=True, repr=False)
-class _ProcessorCrop(Preprocessing):
-    processor: Any = None
-
-    def crop(self, photo: Picture) -> Picture:
-        pixels = self.processor(Image.fromarray(photo), do_rescale=False, do_normalize=False, return_tensors="pt")
-        return pixels.pixel_values[0].permute(1, 2, 0).float().round().clamp(0, 255).byte().contiguous().numpy()
 
 
 def from_onnx(path: Path, preprocessing: Preprocessing | None = None) -> Classifier:
@@ -130,13 +140,18 @@ def from_onnx(path: Path, preprocessing: Preprocessing | None = None) -> Classif
         preprocessing = replace(
             preprocessing, size=(height, width), resize=round(height / 0.875) if height == width else None
         )
+    outputs = [output.name for output in session.get_outputs() if output.type in ("tensor(float)", "tensor(double)")]
+    if not outputs:
+        raise UnpatchError(f"{path} must give a score for each class, and has no output of floats")
     fixed_batch = wanted.shape[0] if isinstance(wanted.shape[0], int) else None
 
     def network(pixels: Tensor) -> np.ndarray:
         values = (pixels.permute(0, 2, 3, 1) if channels_last else pixels).detach().contiguous().cpu().numpy()
         step = fixed_batch or len(values)
         filled = [np.resize(values[i : i + step], (step, *values.shape[1:])) for i in range(0, len(values), step)]
-        return np.concatenate([session.run(None, {wanted.name: part})[0].reshape(step, -1) for part in filled])[
+        # Before the scores there may be the label's confidence alone.
+        runs = [[output.reshape(step, -1) for output in session.run(outputs, {wanted.name: part})] for part in filled]
+        return np.concatenate([next((each for each in run if each.shape[1] > 1), run[0]) for run in runs])[
             : len(values)
         ]
 

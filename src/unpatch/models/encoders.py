@@ -14,12 +14,13 @@ from unpatch.models.backbones import Normalise, fetching_weights, load_timm
 
 SIDE = 224
 GOOGLE_VIT = "google/vit-base-patch16-224"
-AUGREG_VIT = "vit_base_patch16_224.augreg2_in21k_ft_in1k"
+GOOGLE_VIT_21K = "google/vit-base-patch16-224-in21k"
+AUGREG_VIT_21K = "vit_base_patch16_224.augreg_in21k"
 NASNET = "nasnet_4a1056"
 # The paper names neither checkpoints nor layers. docs/paper.md has the comparison that chose these.
 PRESETS = {
     "vgg16": "vgg16.tv_in1k:fc7",
-    "vit": f"{GOOGLE_VIT}:max",
+    "vit": f"{GOOGLE_VIT_21K}:max",
     "xception": "legacy_xception.tf_in1k:mean",
     "nasnet-mobile": f"{NASNET}:mean",
 }
@@ -63,17 +64,14 @@ def split_spec(spec: str) -> tuple[str, str]:
 
 
 def load_encoder(name: str, pretrained: bool = True) -> Encoder:
-    """`name` is a timm name, `GOOGLE_VIT` or `NASNET`."""
-    if name == GOOGLE_VIT:
-        from transformers import ViTConfig, ViTForImageClassification
+    """`name` is a timm name, `GOOGLE_VIT`, `GOOGLE_VIT_21K` or `NASNET`."""
+    if name in (GOOGLE_VIT, GOOGLE_VIT_21K):
+        from transformers import ViTConfig, ViTForImageClassification, ViTModel
 
+        kind: Any = ViTForImageClassification if name == GOOGLE_VIT else ViTModel  # Only the second has a pooler.
         with fetching_weights(name):
-            vit = (
-                ViTForImageClassification.from_pretrained(name)
-                if pretrained
-                else ViTForImageClassification(ViTConfig())
-            )
-        return Encoder(name, vit.vit, Normalise([0.5] * 3, [0.5] * 3), _transformers_tokens)
+            vit = kind.from_pretrained(name) if pretrained else kind(ViTConfig())
+        return Encoder(name, vit.base_model, Normalise([0.5] * 3, [0.5] * 3), _transformers_tokens)
     if name == NASNET:
         features = load_nasnet(pretrained).features
         features.final_pool = nn.Identity()
@@ -103,7 +101,9 @@ def _pool_tokens(tokens: Tensor, prefix: int) -> dict[str, Tensor]:
 
 
 def _transformers_tokens(network: Any, pixels: Tensor) -> dict[str, Tensor]:
-    return _pool_tokens(network(pixels).last_hidden_state, 1)
+    output = network(pixels)
+    pooler = {} if output.pooler_output is None else {"pooler": output.pooler_output}
+    return _pool_tokens(output.last_hidden_state, 1) | pooler
 
 
 def _feature_map(network: Any, pixels: Tensor) -> dict[str, Tensor]:

@@ -1,8 +1,6 @@
 """One way to name any classifier or object detector."""
 
-import importlib
 import re
-import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -12,10 +10,12 @@ import torchvision
 from torch import nn
 
 from unpatch.errors import UnpatchError
+from unpatch.importing import import_named, is_named_object
 from unpatch.models import classifiers
 from unpatch.models.backbones import fetching_weights
-from unpatch.models.classifiers import Classifier, Preprocessing
+from unpatch.models.classifiers import Classifier
 from unpatch.models.object_detectors import ObjectDetector, TorchvisionDetector, TransformersDetector, YoloDetector
+from unpatch.models.preprocessing import Preprocessing
 
 Model = Classifier | ObjectDetector
 ModelSpec = str | Path | Callable[..., Any]
@@ -47,7 +47,7 @@ def load_model(spec: ModelSpec, preprocessing: Preprocessing | None = None, pret
     """A preset, timm/NAME, torchvision/NAME, a YOLO release, a Hugging Face name or folder, an ONNX file,
     module:factory, an `nn.Module` or a plain callable. It is put in evaluation mode.
 
-    `preprocessing` is for the last four, which may not bring their own.
+    `preprocessing` is for the last four, which may not bring their own. An object detector takes a size alone.
     """
     if isinstance(spec, Classifier | ObjectDetector):
         return spec.eval()
@@ -56,12 +56,14 @@ def load_model(spec: ModelSpec, preprocessing: Preprocessing | None = None, pret
     name = PRESETS.get(str(spec), str(spec))
     if name.lower().endswith(".onnx"):
         model: Model = classifiers.from_onnx(Path(name), preprocessing)
-    elif re.fullmatch(r"[\w.]+:\w+", name):
+    elif is_named_object(name):
         model = load_model(_from_factory(name), preprocessing)
-    elif preprocessing:
-        raise UnpatchError(f"{spec} brings its own size, mean and deviation; leave those options out")
     else:
         model = _by_name(name, pretrained)
+        if preprocessing:
+            if isinstance(model, Classifier) or preprocessing != Preprocessing.square(preprocessing.size[0]):
+                raise UnpatchError(f"{spec} brings its own size, mean and deviation; leave those options out")
+            model.set_input_size(preprocessing.size[0])
     model.name = str(spec)
     return model.eval()
 
@@ -87,22 +89,15 @@ def _by_name(name: str, pretrained: bool) -> Model:
     from transformers import AutoConfig
 
     with fetching_weights(name):
-        architectures = AutoConfig.from_pretrained(name, trust_remote_code=False).architectures or []
+        config = AutoConfig.from_pretrained(name, trust_remote_code=False)
+    if config.model_type == "timm_wrapper" and Path(name).is_dir():
+        return classifiers.from_timm_folder(Path(name))
+    architectures = config.architectures or []
     if any("ObjectDetection" in each for each in architectures):
         return TransformersDetector(name)
     if any("ImageClassification" in each for each in architectures):
         return classifiers.from_transformers(name)
     raise UnpatchError(f"{name} is neither an image classifier nor an object detector")
-
-
-def import_named(name: str) -> Any:
-    """The object that module:attribute names."""
-    module, _, attribute = name.partition(":")
-    sys.path.append(str(Path.cwd()))  # As `python -m` would have it.
-    try:
-        return getattr(importlib.import_module(module), attribute)
-    except (ImportError, AttributeError) as error:
-        raise UnpatchError(f"{name} cannot be imported ({error})") from error
 
 
 def _from_factory(name: str) -> Callable[..., Any]:

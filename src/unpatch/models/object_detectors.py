@@ -12,12 +12,14 @@ from PIL import Image
 from torch import Tensor, nn
 from torch.nn import functional
 
-from unpatch.errors import needs_extra
+from unpatch.errors import UnpatchError, needs_extra
 from unpatch.media import Picture
 from unpatch.models.backbones import Normalise, fetching_weights
+from unpatch.models.class_names import category
 from unpatch.models.compute import to_tensor
 
 MOST_DETECTIONS = 100  # COCO's limit for a picture
+CONFIDENT = 0.5  # the score from which a detection counts as an object seen
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,9 @@ class Detections:
 
 
 class ObjectDetector(nn.Module):
+    input_size: int | None = None
+    """If it was changed from the model's own."""
+
     def __init__(self, name: str, network: Any, class_names: Mapping[int, str]) -> None:
         super().__init__()
         self.name, self.network, self.class_names = name, network, class_names
@@ -36,12 +41,22 @@ class ObjectDetector(nn.Module):
     def device(self) -> torch.device:
         return next(self.network.parameters()).device
 
+    def index_of(self, name: str) -> int:
+        for index, own in self.class_names.items():
+            if name == str(index) or category(name) == category(own):
+                return index
+        raise UnpatchError(f"{self.name} has no class {name!r}")
+
+    def set_input_size(self, side: int) -> None:
+        """The short side that pictures are resized to. For YOLO, the long one."""
+        raise UnpatchError(f"{self.name} brings its own size; leave that option out")
+
     def detect(self, picture: Picture) -> Detections:
         """Down to very low scores, as mAP needs, and with the model's own preprocessing."""
         raise NotImplementedError
 
-    def forward(self, pixels: Tensor) -> Tensor:
-        """Batch x candidates: how sure it is of an object in each, with gradients. Pixels run from 0 to 1."""
+    def forward(self, pixels: Tensor, kind: int | None = None) -> Tensor:
+        """Batch x candidates: how sure it is of an object in each, or of one of the class `kind`. With gradients."""
         raise NotImplementedError
 
 
@@ -62,9 +77,13 @@ class TorchvisionDetector(ObjectDetector):
         [found] = self.network(to_tensor([picture], self.device))
         return _detections(found["boxes"], found["scores"], found["labels"])
 
-    def forward(self, pixels: Tensor) -> Tensor:
-        scores = [functional.pad(found["scores"], (0, 1)) for found in self.network(list(pixels))]
-        return nn.utils.rnn.pad_sequence(scores, batch_first=True)
+    def forward(self, pixels: Tensor, kind: int | None = None) -> Tensor:
+        scores = [found["scores"] * (kind is None or found["labels"] == kind) for found in self.network(list(pixels))]
+        return nn.utils.rnn.pad_sequence([functional.pad(row, (0, 1)) for row in scores], batch_first=True)
+
+    def set_input_size(self, side: int) -> None:
+        self.input_size = side
+        self.network.transform.min_size = (side,)
 
 
 class TransformersDetector(ObjectDetector):
@@ -84,12 +103,17 @@ class TransformersDetector(ObjectDetector):
         [found] = self.processor.post_process_object_detection(output, 0, [picture.shape[:2]])
         return _detections(found["boxes"], found["scores"], found["labels"])
 
-    def forward(self, pixels: Tensor) -> Tensor:
+    def forward(self, pixels: Tensor, kind: int | None = None) -> Tensor:
         blank = Image.new("RGB", (pixels.shape[3], pixels.shape[2]))
         size = self.processor(blank, return_tensors="pt").pixel_values.shape[2:]
         logits = self.network(self.normalise(functional.interpolate(pixels, size, mode="bilinear"))).logits.float()
         has_no_object_class = logits.shape[-1] > len(self.class_names)
-        return (logits.softmax(-1)[..., :-1] if has_no_object_class else logits.sigmoid()).amax(-1)
+        chances = logits.softmax(-1)[..., :-1] if has_no_object_class else logits.sigmoid()
+        return chances.amax(-1) if kind is None else chances[..., kind]
+
+    def set_input_size(self, side: int) -> None:
+        self.input_size = side
+        self.processor.size = {"shortest_edge": side, "longest_edge": 2 * side}
 
 
 class YoloDetector(ObjectDetector):
@@ -99,27 +123,40 @@ class YoloDetector(ObjectDetector):
 
     def __init__(self, name: str, pretrained: bool = True) -> None:
         os.environ.setdefault("YOLO_AUTOINSTALL", "false")
+        os.environ.setdefault("YOLO_OFFLINE", "true")  # No probing of the network. The named download still works.
         pillows_own = Image.open
         with needs_extra("yolo"):
             import ultralytics
+            from ultralytics.utils.events import events
+        events.enabled = False  # Its analytics, in case the program had imported it already.
         Image.open = pillows_own  # The import swaps in one that answers any unreadable file with a missing HEIC plugin.
         folder = ultralytics.utils.USER_CONFIG_DIR / "weights"  # Not the working folder, where anyone's file may lie.
         with fetching_weights(name, f"put Ultralytics' {name}.pt in {folder}"):
             yolo = ultralytics.YOLO(folder / f"{name}.pt" if pretrained else f"{name}.yaml", verbose=False)
         super().__init__(name, yolo.model, yolo.names)
         self._predict: Any = yolo.predict
+        self._predictor: Any = lambda: yolo.predictor
 
     def detect(self, picture: Picture) -> Detections:
         options = {"conf": 0.001, "max_det": MOST_DETECTIONS, "device": self.device, "verbose": False}
-        boxes = self._predict(Image.fromarray(picture), **options)[0].boxes
+        boxes = self._predict(Image.fromarray(picture), imgsz=self.input_size or self.SIDE, **options)[0].boxes
         return _detections(boxes.xyxy, boxes.conf, boxes.cls)
 
-    def forward(self, pixels: Tensor) -> Tensor:
-        size = [max(32, round(side * self.SIDE / max(pixels.shape[2:]) / 32) * 32) for side in pixels.shape[2:]]
+    def forward(self, pixels: Tensor, kind: int | None = None) -> Tensor:
+        if self._predictor() is None:
+            self.detect(np.zeros((32, 32, 3), np.uint8))
+        size = [
+            max(32, round(side * (self.input_size or self.SIDE) / max(pixels.shape[2:]) / 32) * 32)
+            for side in pixels.shape[2:]
+        ]
         head, features = self.network.model[-1], list[Tensor]()
-        # Taken from the class branch itself: v10's own output is cut off from its gradients.
-        branches = head.one2one_cv3 if getattr(head, "end2end", False) else head.cv3
+        # Of v10's two heads, the one that predicts. Its class branch, since its own output is cut off from gradients.
+        branches = head.one2one_cv3 if self._predictor().model.end2end else head.cv3
         with head.register_forward_pre_hook(lambda _, inputs: features.extend(inputs[0])):
             self.network(functional.interpolate(pixels, size, mode="bilinear"))
         logits = [branch(level).flatten(2) for branch, level in zip(branches, features, strict=True)]
-        return torch.cat(logits, 2).float().sigmoid().amax(1)
+        chances = torch.cat(logits, 2).float().sigmoid()
+        return chances.amax(1) if kind is None else chances[:, kind]
+
+    def set_input_size(self, side: int) -> None:
+        self.input_size = side

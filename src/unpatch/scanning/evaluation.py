@@ -2,22 +2,26 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from unpatch.detector.scanner import Scanner
 from unpatch.errors import UnpatchError
-from unpatch.media import list_pictures, read_picture
+from unpatch.media import Picture, list_pictures, read_picture
 from unpatch.metrics import Estimate, auroc, bootstrap, iou, is_located, rate
 from unpatch.parallel import ordered_map
 from unpatch.progress import Progress, silent
 
 ALL = "all"
 Folder = str | os.PathLike[str]
+
+
+class Scorer(Protocol):
+    def score(self, pictures: Sequence[Picture]) -> np.ndarray: ...
 
 
 @dataclass(frozen=True)
@@ -45,16 +49,21 @@ def evaluate(
     clean: Folder,
     patched: Folder,
     masks: Folder | None = None,
-    scanner: Scanner | None = None,
+    scanner: Scanner | Scorer | None = None,
     progress: Progress = silent,
 ) -> Evaluation:
     """Gives `false_alarms`, `recall` and `auroc`, and with true masks `located` and `mask_iou`.
 
     `masks` mirrors `patched`: the mask of `a/b.jpg` is `a/b.jpg.png` or `a/b.png`, white on the patch. A patch is
     located when the mask found covers at least half of it and is at most four times as large.
+
+    `scanner` may be a detector of your own, already fitted, whose `score(pictures)` is above 0 for a patch. It gets
+    one picture at a time, and gives no masks.
     """
     scanner = scanner or Scanner()
-    single = scanner.on_one_thread()
+    if masks and not isinstance(scanner, Scanner):
+        raise UnpatchError("a detector of your own gives scores alone, so leave the masks out")
+    single = scanner.on_one_thread() if isinstance(scanner, Scanner) else scanner
     jobs = [(path, _group(path, clean), False) for path in list_pictures(clean)]
     jobs += [(path, _group(path, patched), True) for path in list_pictures(patched)]
     truths = {
@@ -62,6 +71,8 @@ def evaluate(
     }
 
     def measure(path: Path) -> _Outcome:
+        if not isinstance(single, Scanner):
+            return _scored(single, path)
         finding = single.scan(path)
         if path not in truths:
             return _Outcome(finding.patched, finding.score)
@@ -72,7 +83,9 @@ def evaluate(
         return _Outcome(finding.patched, finding.score, iou(finding.mask, truth), is_located(finding.mask, truth))
 
     outcomes: dict[tuple[bool, str], list[_Outcome]] = defaultdict(list)
-    measured = ordered_map(measure, (path for path, _, _ in jobs), scanner.threads)
+    measured = ordered_map(
+        measure, (path for path, _, _ in jobs), scanner.threads if isinstance(scanner, Scanner) else 1
+    )
     for done, ((_, group, is_patched), outcome) in enumerate(zip(jobs, measured, strict=True), 1):
         for name in dict.fromkeys((ALL, group)):
             outcomes[is_patched, name].append(outcome)
@@ -87,6 +100,13 @@ def evaluate(
             figures["located", group] = rate([result.located for result in results])
             figures["mask_iou", group] = bootstrap(np.mean, [result.overlap for result in results])
     return Evaluation(figures)
+
+
+def _scored(detector: Scorer, path: Path) -> _Outcome:
+    scores = np.asarray(detector.score([read_picture(path)]), float)
+    if scores.shape != (1,) or not np.isfinite(scores[0]):
+        raise UnpatchError(f"{path}: the detector must give one finite score for each picture, not {scores}")
+    return _Outcome(bool(scores[0] > 0), float(scores[0]))
 
 
 def _group(path: Path, folder: Folder) -> str:

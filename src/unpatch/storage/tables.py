@@ -11,17 +11,21 @@ from unpatch.storage.writing import replacing
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise UnpatchError(f"{path}: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        raise UnpatchError(f"{path} is not UTF-8 text; save it as CSV UTF-8") from error
+
+
 def read_table(path: Path, columns: Mapping[str, Sequence[str]]) -> list[tuple[int, dict[str, str]]]:
     """Each row's line number and cells. `columns` gives the headings that each wanted column may have, best first.
 
     The header is the first line that names them all, with a comma, semicolon or tab between.
     """
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise UnpatchError(f"{path}: {error.strerror}") from error
-    except UnicodeDecodeError as error:
-        raise UnpatchError(f"{path} is not UTF-8 text; save it as CSV UTF-8") from error
+    text = read_text(path)
     for delimiter in ",;\t":
         reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=False)
         rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]

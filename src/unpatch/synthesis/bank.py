@@ -4,7 +4,7 @@ Variety matters more to the detector than any one patch's strength.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
-from unpatch.attack.optimiser import Scene, optimise, roughness
+from unpatch.attack.optimiser import optimise, roughness
+from unpatch.attack.pasting import paste_differentiably
 from unpatch.media import Picture
 from unpatch.models.backbones import Normalise, load_timm
 from unpatch.models.compute import fast_precision, to_pictures, to_tensor
@@ -70,8 +71,8 @@ def make_batch(
     grain = rng.uniform(*style.grain)
     smoothness = rng.uniform(*style.smoothness)
 
-    def loss(pictures: Tensor) -> Tensor:
-        seen = pictures
+    def loss(backgrounds: Tensor, placements: list[Placement], patches: Tensor) -> Tensor:
+        pictures = seen = paste_differentiably(backgrounds, patches, placements)
         if grain:
             noise = torch.from_numpy(rng.standard_normal(pictures.shape, np.float32)).to(device)
             seen = 0.1 + 0.8 * pictures + grain * noise
@@ -79,16 +80,10 @@ def make_batch(
             logits = network(seen.contiguous(memory_format=torch.channels_last)).float()
         # In units of the victim's spread, so that one weight for smoothness or evasion suits every victim.
         lead = (logits.gather(1, targets) - logits.mean(1, keepdim=True)) / logits.std(1, keepdim=True).detach()
-        return -lead.mean() + (evade(pictures) if evade else 0)
+        return -lead.mean() + (evade(pictures) if evade else 0) + smoothness * roughness(patches)
 
-    patches = optimise(
-        design,
-        _scenes(photos, start.shape[-1], style, rng, device),
-        loss,
-        steps=round(rng.uniform(*style.steps)),
-        step_size=rng.uniform(*style.step_size),
-        penalty=lambda patches: smoothness * roughness(patches),
-    )
+    losses = (partial(loss, *scene) for scene in _scenes(photos, start.shape[-1], style, rng, device))
+    patches = optimise(design, losses, steps=round(rng.uniform(*style.steps)), step_size=rng.uniform(*style.step_size))
     return to_pictures(patches)
 
 
@@ -113,7 +108,7 @@ def _for_small_crops(vgg: Any) -> nn.Module:
 
 def _scenes(
     photos: Sequence[Picture], side: int, style: Style, rng: np.random.Generator, device: torch.device
-) -> Iterator[Scene]:
+) -> Iterator[tuple[Tensor, list[Placement]]]:
     """Tight crops around the patch: a tenth of the arithmetic of whole pictures."""
     max_angle = pick(_MAX_ANGLES, rng)
     backgrounds = to_tensor([random_crop(photos, 2 * side, rng) for _ in range(BATCH)], device)
