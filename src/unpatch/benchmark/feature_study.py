@@ -1,24 +1,29 @@
 """Chooses what the paper leaves open, the checkpoint and the pooling, without touching any test image."""
 
-from collections.abc import Sequence
+import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import SGDClassifier
 
 from unpatch.benchmark.cache import FeatureCache
 from unpatch.benchmark.images import Images
-from unpatch.benchmark.pairs import Pair
-from unpatch.metrics import bootstrap
-from unpatch.models.encoders import AUGREG_VIT, GOOGLE_VIT, load_encoder
+from unpatch.metrics import Estimate, bootstrap
+from unpatch.models.encoders import AUGREG_VIT_21K, GOOGLE_VIT, GOOGLE_VIT_21K, load_encoder
 from unpatch.threats.dataset import Dataset, Sample
 
 CANDIDATES = {
+    GOOGLE_VIT_21K: ("class", "mean", "max", "pooler"),
+    AUGREG_VIT_21K: ("class", "mean", "max"),
     GOOGLE_VIT: ("class", "mean", "max"),
-    AUGREG_VIT: ("class", "mean", "max"),
     "vgg16.tv_in1k": ("flat", "mean", "fc7"),
 }
-VALIDATION_SHARE = 0.2
-_SEEDS = 5  # SGD's result swings with the order of its samples.
+VALIDATION_SHARE = 1 / 3
+_SIZES = 3  # Each is half of the next.
+_SEEDS = 3  # SGD's result swings with the order of its samples.
 
 
 @dataclass(frozen=True)
@@ -34,37 +39,45 @@ class CurvePoint:
     n: int
 
 
-def study_features(dataset: Dataset, train_patch: str, cache: FeatureCache) -> list[CurvePoint]:
-    """Learning curves of each candidate + SGD, on a validation part of the dataset's training photos.
+def study_features(dataset: Dataset, cache: FeatureCache, most_photos: int) -> list[CurvePoint]:
+    """Learning curves of each candidate + SGD, as means over all training patches.
 
-    A patched validation photo is tested with the training patch (seen) and with one other, in turn (unseen).
+    It uses up to `most_photos` of each class of the dataset's training photos, and a third of those to validate.
     """
+    patches = dataset.patch_names
     clean, patched = (
-        [sample.photo for sample in dataset.samples if sample.split == "train" and sample.patch == patch]
-        for patch in ("", train_patch)
+        [sample.photo for sample in dataset.samples if sample.split == "train" and sample.patch == patch][:most_photos]
+        for patch in ("", patches[0])
     )
-    held_out = max(1, round(min(len(clean), len(patched)) * VALIDATION_SHARE))
-    others, images = [name for name in dataset.patch_names if name != train_patch], Images(dataset, [])
-
-    def view(photos: Sequence[str], patches: Sequence[str]) -> list[Sample]:
-        return [Sample(photo, "train", patches[index % len(patches)]) for index, photo in enumerate(photos)]
-
-    validation = (
-        view(clean[:held_out], [""]) + view(patched[:held_out], [train_patch]) + view(patched[:held_out], others)
-    )
-    most, points = min(len(clean), len(patched)) - held_out, []
+    count = min(len(clean), len(patched))
+    held_out = max(1, round(count * VALIDATION_SHARE))
+    samples = [Sample(photo, "train") for photo in clean[:count]]
+    samples += [Sample(photo, "train", patch) for patch in patches for photo in patched[:count]]
+    images = Images(dataset, samples)
+    sizes = sorted({max(1, (count - held_out) >> halvings) for halvings in range(_SIZES)})
+    points = []
     for name, poolings in CANDIDATES.items():
         encoder = load_encoder(name)
-        for size in sorted({max(1, most >> halvings) for halvings in range(4)}):
-            training = view(clean[held_out:][:size], [""]) + view(patched[held_out:][:size], [train_patch])
-            for pooling in poolings:
-                flagged = np.zeros(len(validation))
-                for seed in range(_SEEDS):
-                    pair = Pair(encoder, pooling, "sgd", cache, seed)
-                    pair.fit(images.view(training), np.arange(2 * size) >= size)
-                    flagged += (pair.score(images.view(validation)) > 0) / _SEEDS
-                alarms, *hits = flagged.reshape(3, held_out)
-                for setting, found in zip(("seen", "unseen"), hits, strict=True):
-                    accuracy = bootstrap(lambda a, f: (1 - a.mean() + f.mean()) / 2, alarms, found)
+        for pooling in poolings:
+            features = cache.features(encoder, pooling, images).reshape(1 + len(patches), count, -1)
+            for size in sizes:
+                for setting, accuracy in _accuracies(features[:, held_out:][:, :size], features[:, :held_out]):
                     points.append(CurvePoint(name, pooling, size, setting, **vars(accuracy)))
     return points
+
+
+def _accuracies(training: np.ndarray, validation: np.ndarray) -> Iterator[tuple[str, Estimate]]:
+    """Both are class x photo x feature, where the first class is clean and each other is a patch."""
+    patches = len(training) - 1
+    labels = np.repeat((0, 1), training.shape[1])
+    flagged = np.zeros((patches, *validation.shape[:2]))  # training patch x class x photo
+    for patch, seed in product(range(patches), range(_SEEDS)):
+        sgd = SGDClassifier(random_state=seed)
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            sgd.fit(np.vstack([training[0], training[1 + patch]]), labels)
+        flagged[patch] += (validation @ sgd.coef_[0] + sgd.intercept_[0] > 0) / _SEEDS
+    alarms = flagged[:, 0].mean(axis=0)
+    is_seen = np.eye(patches, dtype=bool)
+    for setting, tested in (("seen", is_seen), ("unseen", ~is_seen)):
+        found = flagged[:, 1:][tested].mean(axis=0)
+        yield setting, bootstrap(lambda false, true: (1 - false.mean() + true.mean()) / 2, alarms, found)

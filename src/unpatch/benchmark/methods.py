@@ -15,9 +15,9 @@ from unpatch.benchmark.protocol import Detector, Method
 from unpatch.benchmark.windows import Windows, window_encoder
 from unpatch.detector import Scanner
 from unpatch.errors import UnpatchError
+from unpatch.importing import import_named
 from unpatch.media import Picture
 from unpatch.models.encoders import load_encoder, require_pooling, split_spec
-from unpatch.models.loading import import_named
 from unpatch.parallel import ordered_map
 
 PAPER_CLASSIFIERS = ("adaboost", "sgd", "random-forest", "logistic", "svc")

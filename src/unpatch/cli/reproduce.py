@@ -15,9 +15,14 @@ def reproduce(
         Path | None, Option(metavar="FILE", help="A table, if there are no class folders.")
     ] = None,
     coco_annotations: Annotated[Path | None, Option(metavar="FILE", help="COCO's instances JSON.")] = None,
+    imagenet_train: Annotated[
+        Path | None, Option(metavar="DIR", help="Train on these, and only test on --imagenet.")
+    ] = None,
+    coco_train: Annotated[Path | None, Option(metavar="DIR", help="Train on these, and only test on --coco.")] = None,
     feature_photos: Annotated[Path | None, Option(metavar="DIR", help="Other photos for the learning curves.")] = None,
     patches: shell.Patches = None,
     photos: Annotated[int, Option(min=4, help="Clean photos a source, and as many that take patches.")] = 2000,
+    train_photos: Annotated[int, Option(min=2, help="Likewise, of those to train on.")] = 1200,
     light_photos: Annotated[int, Option(min=1, help="At most this many for the light classifiers of Table 3.")] = 5000,
     heavy_photos: Annotated[int, Option(min=1, help="At most this many for the heavy ones.")] = 5000,
     object_photos: Annotated[int, Option(min=1, help="At most this many for the object detectors.")] = 5000,
@@ -39,6 +44,9 @@ def reproduce(
             coco=coco,
             imagenet_labels=imagenet_labels,
             coco_annotations=coco_annotations,
+            imagenet_train=imagenet_train,
+            coco_train=coco_train,
+            train_photos=train_photos,
             feature_photos=feature_photos,
             patches=patches,
             photos=photos,

@@ -21,6 +21,7 @@ from unpatch.reproduce import tables
 from unpatch.reproduce.plan import LIGHT, PAPER_CONDITIONS, PARTS, RECOMMENDED, Plan
 from unpatch.storage.tables import write_table
 from unpatch.threats import Patch, PatchDataset, load_patches
+from unpatch.threats.dataset import TRAIN_SHARE, Dataset, TwoSourceDataset
 from unpatch.threats.dataset_files import contact_sheet
 
 BEST_TEACHER = 4  # The paper's Table 10 trains on this patch.
@@ -61,8 +62,8 @@ def reproduce(
             raise UnpatchError(f"{path}: no such file")
     folder, patches, found = Path(out), load_patches(plan.patches), Reproduction()
     datasets = {
-        name: PatchDataset(photos, patches, plan.photos, plan.photos, plan.seed, progress=progress)
-        for name, photos in (("coco", plan.coco), ("imagenet", plan.imagenet))
+        "coco": _dataset(plan.coco, plan.coco_train, plan, patches, progress),
+        "imagenet": _dataset(plan.imagenet, plan.imagenet_train, plan, patches, progress),
     }
     features = FeatureCache(cache or folder / "cache", device, plan.precision, progress)
     teacher = patches[min(BEST_TEACHER, len(patches) - 1)].name
@@ -70,7 +71,7 @@ def reproduce(
     if "features" in plan.parts:
         half = plan.feature_photos and len(list_pictures(plan.feature_photos)) // 2 - 1
         more = plan.feature_photos and half and PatchDataset(plan.feature_photos, patches, half, half, plan.seed)
-        found.curves = study_features(more or datasets["imagenet"], teacher, features)
+        found.curves = study_features(more or datasets["imagenet"], features, plan.study_photos)
     if "detection" in plan.parts:
         for name, dataset in datasets.items():
             chosen = [methods[each] for each in plan.methods if each in methods]
@@ -81,6 +82,15 @@ def reproduce(
     _run_audits(plan, patches, folder / "work", device, progress, found)
     _write(plan, found, datasets["imagenet"], folder)
     return found
+
+
+def _dataset(photos: Path, training: Path | None, plan: Plan, patches: list[Patch], progress: Progress) -> Dataset:
+    def made_of(folder: Path, count: int, train_share: float) -> PatchDataset:
+        return PatchDataset(folder, patches, count, count, plan.seed, progress=progress, train_share=train_share)
+
+    if training is None:
+        return made_of(photos, plan.photos, TRAIN_SHARE)
+    return TwoSourceDataset(made_of(training, plan.train_photos, 1), made_of(photos, plan.photos, 0))
 
 
 def _available_methods(plan: Plan, features: FeatureCache, found: Reproduction) -> dict[str, Method]:
@@ -118,7 +128,7 @@ def _run_audits(
             found.audits.append(result)
 
 
-def _write(plan: Plan, found: Reproduction, dataset: PatchDataset, folder: Path) -> None:
+def _write(plan: Plan, found: Reproduction, dataset: Dataset, folder: Path) -> None:
     rows = [row for each in found.audits for row in each.rows]
     records = {
         "features": found.curves,

@@ -173,7 +173,7 @@ def feature_parts(points: Sequence[CurvePoint]) -> list[Part]:
     rows: list[Cells] = [
         [a.encoder, a.pooling, figure_cell(a), figure_cell(b)] for a, b in zip(last[::2], last[1::2], strict=True)
     ]
-    note = f"With SGD, trained on patch 4; the mean of five seeds, on {points[0].n} validation photos."
+    note = f"With SGD; the mean over all training patches and three seeds, on {points[0].n} validation photos."
     return [
         Plot(
             "learning-curves",

@@ -85,6 +85,7 @@ class PatchDataset(Dataset):
         seed: int = 0,
         severity: int = PAPER_SEVERITY,
         progress: Progress = silent,
+        train_share: float = TRAIN_SHARE,
     ) -> None:
         if min(clean, patched) < 2:
             raise UnpatchError("a dataset needs at least 2 clean and 2 patched photos, one for each side of the split")
@@ -92,27 +93,47 @@ class PatchDataset(Dataset):
         require_severity(severity)
         self.folder, self.seed, self.severity = Path(photos), seed, severity
         self.patches = {patch.name: patch.rgba for patch in patches}
-        self._digests = _choose_photos(self.folder, clean + patched, seed, progress)
-        names = list(self._digests)
-        self.samples = [*_plan(names[:clean], [""]), *_plan(names[clean:], list(self.patches))]
+        self.digests = _choose_photos(self.folder, clean + patched, seed, progress)
+        names = list(self.digests)
+        self.samples = [
+            *_plan(names[:clean], [""], train_share),
+            *_plan(names[clean:], list(self.patches), train_share),
+        ]
         self.settings = {
             "clean": clean,
             "patched": patched,
             "seed": seed,
             "severity": severity,
-            "photos": fingerprint([np.array(list(self._digests.items()))]),
+            "photos": fingerprint([np.array(list(self.digests.items()))]),
             "patches": {name: fingerprint([rgba]) for name, rgba in self.patches.items()},
+            **({} if train_share == TRAIN_SHARE else {"train_share": train_share}),
         }
 
     def render(self, sample: Sample) -> Pasted:
         rng = rng_for(self.seed, sample.photo, sample.patch, sample.noise)
-        photo = _cached_crop(self.folder / sample.photo, self._digests[sample.photo])
+        photo = _cached_crop(self.folder / sample.photo, self.digests[sample.photo])
         if sample.patch:
             patch = self.patches[sample.patch]
             image = paste(photo, patch, paper_placement(photo.shape, patch.shape, rng))
         else:
             image = Pasted(photo.copy(), np.zeros(photo.shape[:2], bool))
         return Pasted(add_noise(image.picture, sample.noise, self.severity, rng), image.mask) if sample.noise else image
+
+
+class TwoSourceDataset(Dataset):
+    """The training side of one dataset and the test side of another, for when neither has photos enough."""
+
+    def __init__(self, train: PatchDataset, test: PatchDataset) -> None:
+        if shared := set(train.digests.values()) & set(test.digests.values()):
+            raise UnpatchError(f"{len(shared)} photos are both in {train.folder} and in {test.folder}")
+        self._sides = {"train": train, "test": test}
+        self.samples = [
+            sample for split, side in self._sides.items() for sample in side.samples if sample.split == split
+        ]
+        self.settings = {split: side.settings for split, side in self._sides.items()}
+
+    def render(self, sample: Sample) -> Pasted:
+        return self._sides[sample.split].render(sample)
 
 
 def require_fit(patches: Sequence[Patch], side: int) -> None:
@@ -126,8 +147,8 @@ def require_fit(patches: Sequence[Patch], side: int) -> None:
             )
 
 
-def _plan(photos: list[str], patches: list[str]) -> list[Sample]:
-    training = round(len(photos) * TRAIN_SHARE)
+def _plan(photos: list[str], patches: list[str], train_share: float) -> list[Sample]:
+    training = round(len(photos) * train_share)
     return [
         Sample(photo, "train" if index < training else "test", patch, noise)
         for index, photo in enumerate(photos)
