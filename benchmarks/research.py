@@ -12,7 +12,9 @@ from timing import Figure, command, python, seconds
 from torchvision import transforms
 
 from unpatch import threats
-from unpatch.attack.printable import Recipe, Victim, make_patch
+from unpatch.attack.objectives import ReachClass
+from unpatch.attack.printable import Recipe, make_patch
+from unpatch.attack.victim import Victim
 from unpatch.benchmark import FeatureCache, Method, run_benchmark
 from unpatch.benchmark.images import Images
 from unpatch.benchmark.pairs import Pair
@@ -114,12 +116,13 @@ def attack(data, scratch):
 
     torch.set_num_threads(1), torch.manual_seed(0)
     victim = Victim("resnet18", data / "imagenet", device="cpu")
+    objective = ReachClass(victim, TARGET)
 
     def success(patch):
-        return victim.success(patch, victim.patched(patch)).value
+        return objective.success(objective.attacked(patch)).value
 
     start = time.perf_counter()
-    patch = make_patch(victim, Recipe(TARGET))
+    patch = make_patch(objective, Recipe(TARGET))
     ours, our_success = time.perf_counter() - start, success(patch)
     classifier = PyTorchClassifier(victim.model, torch.nn.CrossEntropyLoss(), (3, 224, 224), 1000, clip_values=(0, 1))
     options = {"scale_min": 50 / 224 - 1e-3, "scale_max": 50 / 224, "patch_shape": (3, 50, 50), "patch_type": "square"}

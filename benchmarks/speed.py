@@ -10,7 +10,10 @@ from dataclasses import asdict
 from pathlib import Path
 
 import research
+import reviewing
 import scanning
+import service
+import watching
 
 from unpatch.storage.tables import write_table
 
@@ -18,7 +21,9 @@ RESULTS = Path(__file__).parents[1] / "results" / "speed.csv"
 GROUPS = {
     group.__name__: group
     for group in (
-        *(scanning.startup, scanning.sizes, scanning.folders, scanning.video),
+        *(scanning.startup, scanning.sizes, scanning.cleaning, scanning.folders, scanning.video),
+        *(service.service, watching.watching, watching.outages, watching.endurance),
+        *(reviewing.review, reviewing.teaching),
         *(research.dataset, research.encoding, research.audits, research.attack, research.memory),
     )
 }

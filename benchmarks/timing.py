@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from dataclasses import dataclass
+from pathlib import Path
 
 
 @dataclass(frozen=True)
@@ -25,10 +26,19 @@ def seconds(work, *arguments):
     return time.perf_counter() - start
 
 
-def median_ms(work, inputs):
-    """The first call warms up."""
+def mean_ms(work, inputs):
+    """The first input is run once before, to warm up."""
     work(inputs[0])
-    return 1000 * statistics.median(seconds(work, each) for each in inputs)
+    return 1000 * statistics.mean(seconds(work, each) for each in inputs)
+
+
+def resident_mb(pid, figure="VmRSS"):
+    return int(Path(f"/proc/{pid}/status").read_text().split(f"{figure}:")[1].split()[0]) // 1024
+
+
+def processor_seconds(pid):
+    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
 
 # A child's peak memory starts from its parent's, so a small process stands between this one and the command.
@@ -41,7 +51,7 @@ print(status, time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CH
 
 
 def python(*arguments, cores=None, repeats=1):
-    """A Python process's median seconds and its peak megabytes. Linux only."""
+    """A Python process's mean seconds and its peak megabytes. Linux only."""
     chosen, runs = sorted(os.sched_getaffinity(0))[:cores], []
     for _ in range(repeats):
         call = [sys.executable, "-c", _WATCHER, sys.executable, *map(str, arguments)]
@@ -50,7 +60,7 @@ def python(*arguments, cores=None, repeats=1):
         if int(status) not in (0, 1) or "Traceback" in done.stderr:
             raise RuntimeError(done.stderr)
         runs.append((float(elapsed), int(peak)))
-    return sorted(runs)[repeats // 2]
+    return statistics.mean(elapsed for elapsed, _ in runs), max(peak for _, peak in runs)
 
 
 def command(*arguments, **options):
