@@ -72,7 +72,7 @@ def test_a_journal_spares_clean_files_and_notices_changed_ones(tmp_path, monkeyp
     write_png(photos / "002.png", patched(crop(2)).picture)
     assert [row["patched"] for row in records(run(*call))] == [False, False, True, False, False]
     assert len(scanned) == 1
-    assert "other settings" in run(*call, "--model", "fast").stderr
+    assert "other settings" in run(*call, "--false-alarm-rate", 0.1).stderr
     before = files_under(photos)
     assert run("scan", photos, "--journal", photos / "000.png").exit_code == 2
     assert files_under(photos) == before

@@ -16,7 +16,7 @@ from unpatch.metrics import iou
 from unpatch.threats import NOISES, Placement, add_noise, paste_all
 
 
-@pytest.fixture(scope="module", params=["default", "fast"])
+@pytest.fixture(scope="module", params=["default"])
 def either(request):
     return Scanner(request.param, threads=1)
 
@@ -72,7 +72,7 @@ def test_each_patch_gets_a_region_most_suspect_first(either):
 
 
 def test_batches_give_the_same_findings_as_single_pictures():
-    scanner, pictures = Scanner("fast"), [crop(0), patched(crop(1)).picture, photo(), patched().picture, crop(2)]
+    scanner, pictures = Scanner(), [crop(0), patched(crop(1)).picture, photo(), patched().picture, crop(2)]
     singly, scanner.batch_size = [scanner.scan(picture) for picture in pictures], 16
     together = scanner.scan_batch(pictures)
     assert [finding.score for finding in together] == pytest.approx([finding.score for finding in singly], abs=1e-4)

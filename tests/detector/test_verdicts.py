@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from samples import NAMES, PATCH, crop, patched, photo
 
 from unpatch.detector import verdicts
-from unpatch.detector.candidates import SuspicionMap
+from unpatch.detector.candidates import Suspicion, SuspicionMap
 from unpatch.detector.detector_file import SecondLook
 from unpatch.media import resize
 from unpatch.threats import Placement, paste, paste_all
@@ -18,7 +18,7 @@ from unpatch.threats import Placement, paste, paste_all
 LOOK = SecondLook(side=16, doubt=-5, sure=6, weight=1, limit=8)
 
 
-def judged(scanner, peaks, opinion):
+def judged(scanner, peaks, opinion, coarser=()):
     """The verdict on a 224 px map that has a 3 x 3 plateau at each (row, column, logit), and how many looks it took."""
     logits = np.full((28, 28), -12, np.float32)
     for row, column, logit in peaks:
@@ -30,7 +30,7 @@ def judged(scanner, peaks, opinion):
         return np.full((1, 1, 1), opinion, np.float32)
 
     verifier.inputs = {}
-    suspicion = SuspicionMap(logits, cv2.blur(logits, (3, 3)), (8, 8), (224, 224))
+    suspicion = Suspicion([SuspicionMap(logits, cv2.blur(logits, (3, 3)), (8, 8), (224, 224)), *coarser], crop(0))
     verdict = verdicts.judge(crop(0), suspicion, replace(scanner.info, threshold=2, second_look=LOOK), verifier)
     return verdict, len(looks)
 
@@ -40,6 +40,13 @@ def test_a_faint_place_gets_the_same_score_with_a_blatant_one_in_view(scanner, c
     alone, _ = judged(scanner, [(5, column, -3)], opinion=7)
     together, _ = judged(scanner, [(5, 5, 12), (5, column, -3)], opinion=7)
     assert together.regions[1] == alone.regions[0]
+
+
+def test_a_broad_blob_at_a_coarser_scale_does_not_swallow_a_peak(scanner):
+    blob = np.full((11, 11), 1, np.float32)
+    alone, _ = judged(scanner, [(9, 9, 7)], opinion=-8)
+    together, _ = judged(scanner, [(9, 9, 7)], opinion=-8, coarser=[SuspicionMap(blob, blob, (20.4, 20.4), (224, 224))])
+    assert together.regions == alone.regions != ()
 
 
 GRID = [(row, column, 3) for row in range(2, 28, 6) for column in range(2, 28, 6)]

@@ -2,7 +2,7 @@ import json
 
 import numpy as np
 import pytest
-from samples import crop, patched, photo_folder, run
+from samples import crop, patched, photo_folder, records, run
 
 from unpatch import Scanner, UnpatchError, evaluate
 from unpatch.media import write_png
@@ -39,3 +39,16 @@ def test_evaluation_counts_hits_and_misses_by_subfolder(tmp_path):
     (tmp_path / "masks/real/1.png").unlink()
     with pytest.raises(UnpatchError, match="has no mask"):
         evaluate(tmp_path / "clean", tmp_path / "patched", tmp_path / "masks")
+
+
+def test_evaluation_takes_a_users_own_detector(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "own_scorer.py").write_text(
+        "class Bright:\n def score(self, pictures):\n  return [picture.mean() - 100 for picture in pictures]"
+    )
+    for name, level in {"clean/a": 10, "clean/b": 110, "patched/a": 120, "patched/b": 200}.items():
+        write_png(tmp_path / f"{name}.png", np.full((8, 8, 3), level, np.uint8))
+    result = run(
+        "evaluate", "--clean", "clean", "--patched", "patched", "--model", "own_scorer:Bright", "--format", "jsonl"
+    )
+    assert {row["metric"]: row["value"] for row in records(result)} == {"false_alarms": 0.5, "recall": 1, "auroc": 1}

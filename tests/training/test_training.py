@@ -41,7 +41,9 @@ def test_a_detector_loads_back_into_torch_with_the_same_logits(release, released
     scanner = Scanner(release / "unpatch/weights/default.onnx" if released else None)
     picture = patched(crop(0)).picture
     [expected] = suspicion_maps([picture], scanner.info.pyramid, Graph(scanner.path))
-    assert np.allclose(load_localiser(scanner.path)(to_tensor([picture])).detach(), expected.logits, atol=2e-3)
+    assert np.allclose(
+        load_localiser(scanner.path)(to_tensor([picture])).detach(), expected.scales[0].logits, atol=2e-3
+    )
 
 
 def test_only_patched_scenes_have_a_mask():

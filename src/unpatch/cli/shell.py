@@ -22,7 +22,7 @@ from unpatch.progress import Progress
 
 FOUND, FAILED = 1, 2  # exit statuses
 
-Model = Annotated[str | None, Option(metavar="FILE", help="A detector file, or a shipped one: default or fast.")]
+Model = Annotated[str | None, Option(metavar="FILE", help="A detector file, in place of the shipped one.")]
 FalseAlarmRate = Annotated[float | None, Option(help="The share of clean pictures to flag, such as 0.01.")]
 Threads = Annotated[int | None, Option(min=1, help="How many cores to use. All by default.")]
 Seed = Annotated[int, Option(min=0, help="Decides everything random.")]

@@ -7,9 +7,11 @@ import cv2
 import numpy as np
 
 from unpatch.detector.findings import Box, Region
+from unpatch.media import Picture
 
 _DEPTH = 1.5  # A candidate is outlined at least this far below its peak.
 _SOLID = 4  # The logit given to a hole in a candidate.
+_SAME_PLACE = 0.4  # IoU
 _NEIGHBOURS = np.ones((3, 3), np.uint8)
 _FRESH = 2  # In the flood's mask, where 1 is a cell that a stronger candidate has taken.
 _FLOOD = 8 | _FRESH << 8 | cv2.FLOODFILL_MASK_ONLY | cv2.FLOODFILL_FIXED_RANGE
@@ -57,6 +59,8 @@ class Candidate:
 
 @dataclass(frozen=True)
 class SuspicionMap:
+    """The localiser's output at one scale."""
+
     logits: np.ndarray
     evidence: np.ndarray
     """The logits' 3 x 3 means: one odd cell is no patch."""
@@ -76,9 +80,6 @@ class SuspicionMap:
         taken = np.zeros(np.add(self.logits.shape, 2), np.uint8)  # OpenCV's flood wants a border.
         return [self._grown(row, column, taken) for row, column in peaks if not taken[row + 1, column + 1]]
 
-    def strongest(self) -> Candidate:
-        return self.candidates(float(self.evidence.max()) - 1e-3)[0]
-
     def _grown(self, row: int, column: int, taken: np.ndarray) -> Candidate:
         peak = float(self.evidence[row, column])
         level = min(0, peak - _DEPTH)
@@ -93,6 +94,43 @@ class SuspicionMap:
         marks[cv2.dilate((cells > 0).view(np.uint8), _NEIGHBOURS) > 0] = 1
         origin = (area[1].start * self.cell[0], area[0].start * self.cell[1])
         return Candidate(peak, cells, origin, self.cell, self.size)
+
+
+@dataclass(frozen=True)
+class Suspicion:
+    """One picture's. The scales stay apart, or a broad, faint blob at one would swallow a sharp peak at another."""
+
+    scales: list[SuspicionMap]
+    """Finest first."""
+    finest: Picture
+    """The picture at that scale."""
+
+    @property
+    def peak(self) -> float:
+        return max(float(scale.evidence.max()) for scale in self.scales)
+
+    def candidates(self, above: float) -> list[Candidate]:
+        """Strongest first. A place that shows alike at several scales comes once."""
+        found = sorted(
+            ((candidate, scale) for scale, own in enumerate(self.scales) for candidate in own.candidates(above)),
+            key=lambda pair: -pair[0].evidence,
+        )
+        boxes = np.array([candidate.bounds for candidate, _ in found]).reshape(-1, 4)
+        scales = np.array([scale for _, scale in found])
+        return [
+            candidate
+            for index, (candidate, scale) in enumerate(found)
+            if not (_overlaps(boxes[index], boxes[:index][scales[:index] != scale]) > _SAME_PLACE).any()
+        ]
+
+    def strongest(self) -> Candidate:
+        return self.candidates(self.peak - 1e-3)[0]
+
+
+def _overlaps(box: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Intersection over union."""
+    shared = (np.minimum(box[2:], others[:, 2:]) - np.maximum(box[:2], others[:, :2])).clip(0).prod(axis=1)
+    return shared / ((box[2:] - box[:2]).prod() + (others[:, 2:] - others[:, :2]).prod(axis=1) - shared)
 
 
 def _solid(logits: np.ndarray, own: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Tells heavy sensor noise from fine detail, and reduces it."""
 
+import math
 from itertools import product
 
 import cv2
@@ -56,6 +57,14 @@ def is_noisy(picture: Picture, ignored: np.ndarray | None = None) -> bool:
         return False
     colours = _palette_size(blocks)
     return colours is None or (colours > 2 and max(colour, grey) > PALETTE_NOISE)
+
+
+def grain_of(picture: Picture) -> float:
+    """How noisy it is: 0 for a quiet picture, about 1 at ImageNet-C's severity 2, and under 2 at the heaviest."""
+    blocks = _blocks(picture)
+    if not len(blocks):
+        return 0
+    return math.log(max(1, _noise_level(blocks[..., 1].astype(np.float32)) / GREY_NOISE))
 
 
 def _blocks(pixels: np.ndarray) -> np.ndarray:

@@ -4,13 +4,12 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 
 from unpatch.detector.detector_file import DetectorInfo
 from unpatch.detector.findings import Box, Region
 from unpatch.detector.session import Stages
-from unpatch.detector.windows import window
+from unpatch.detector.windows import cover_of, window
 from unpatch.media import Picture
 
 _LEAST_SHARE = 0.8  # A small region is enlarged until its longer side is this share of a window.
@@ -57,7 +56,8 @@ def describe(pixels: Picture, box: Box, region: Region, graph: Stages) -> Spots:
     tokens = tokens[-grid * grid :]  # The class token comes first.
     tokens = (tokens - tokens.mean(axis=1, keepdims=True)) / tokens.std(axis=1, keepdims=True)
     features = _pooled(tokens.reshape(grid, grid, -1))
-    rows, columns = np.nonzero(_pooled(_cover(region, box, grid)) >= _INSIDE)
+    cover = cover_of(region, box, 4 * grid).reshape(grid, 4, grid, 4).mean(axis=(1, 3))
+    rows, columns = np.nonzero(_pooled(cover) >= _INSIDE)
     step = (box[2] - box[0]) / grid
     boxes = np.stack([columns, rows, columns + 2, rows + 2], axis=1) * step + box[:2] * 2
     return Spots(features[rows, columns], boxes.round().astype(int))
@@ -68,16 +68,6 @@ def _starts(low: int, high: int, side: int) -> list[int]:
         return [(low + high - side) // 2]
     count = math.ceil((high - low - side) / (side * (1 - _OVERLAP))) + 1
     return np.linspace(low, high - side, count).round().astype(int).tolist()
-
-
-def _cover(region: Region, box: Box, grid: int) -> np.ndarray:
-    """How much of each token lies on the region."""
-    fine = 4 * grid
-    step = (box[2] - box[0]) / fine
-    to_region = np.array([(step, 0, box[0] - region.box[0] + step / 2), (0, step, box[1] - region.box[1] + step / 2)])
-    shape = np.ascontiguousarray(region.pixels).view(np.uint8)
-    cover = cv2.warpAffine(shape, to_region, (fine, fine), flags=cv2.INTER_NEAREST | cv2.WARP_INVERSE_MAP)
-    return cover.reshape(grid, 4, grid, 4).mean(axis=(1, 3))
 
 
 def _pooled(grid: np.ndarray) -> np.ndarray:

@@ -20,7 +20,6 @@ from unpatch.storage.writing import write_bytes
 FORMAT_VERSION = 2
 METADATA_KEY = "unpatch"
 WEIGHTS = Path(__file__).parent.parent / "weights"
-SHIPPED = ("default", "fast")
 _LARGEST_SIDE = 8192
 _LARGEST_EVIDENCE = 1e9
 # What version 1 left unsaid.
@@ -69,6 +68,8 @@ class SecondLook:
     weight: float
     limit: float
     """The verifier's logit is clipped to plus or minus this, and added to the evidence times `weight`."""
+    context: float = 1.1
+    """The window's side, over that of what it is cut around."""
 
     def __post_init__(self) -> None:
         _require("side", self.side, 1, _LARGEST_SIDE, int)
@@ -76,6 +77,12 @@ class SecondLook:
             _require(name, getattr(self, name), -_LARGEST_EVIDENCE, _LARGEST_EVIDENCE)
         for name in ("weight", "limit"):
             _require(name, getattr(self, name), 0, _LARGEST_EVIDENCE)
+        _require("context", self.context, 1, 4)
+
+    @property
+    def most(self) -> float:
+        """That the verifier can add or take away."""
+        return self.weight * self.limit
 
 
 @dataclass(frozen=True)
@@ -89,6 +96,8 @@ class DetectorInfo:
     second_look: SecondLook | None = None
     size_slope: float = 0.0
     """Evidence taken off for each e-fold of scanned area, since a larger picture has more places to err in."""
+    grain_slope: float = 0.0
+    """Likewise for each e-fold of heavy noise, under which the verifier errs more."""
     false_alarm_rate: float | None = None
     calibration: list[float] = field(default_factory=list)
     """The evidence of the clean pictures that the threshold came from."""
@@ -98,6 +107,7 @@ class DetectorInfo:
     def __post_init__(self) -> None:
         _require("threshold", self.threshold, -_LARGEST_EVIDENCE, _LARGEST_EVIDENCE)
         _require("size_slope", self.size_slope, 0, _LARGEST_EVIDENCE)
+        _require("grain_slope", self.grain_slope, 0, _LARGEST_EVIDENCE)
         if self.pyramid is None:
             _require("input_side", self.input_side or 0, 1, _LARGEST_SIDE, int)
         if not all(map(math.isfinite, self.calibration)):
@@ -115,7 +125,7 @@ class DetectorInfo:
 
 
 def detector_path(model: ModelSource | None) -> Path:
-    return WEIGHTS / f"{model or 'default'}.onnx" if model is None or model in SHIPPED else Path(model)
+    return WEIGHTS / "default.onnx" if model is None or model == "default" else Path(model)
 
 
 def read_info(graph: Graph) -> DetectorInfo:

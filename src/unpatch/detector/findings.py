@@ -42,6 +42,18 @@ class Region:
         left, top, right, bottom = self.box
         return np.ones((bottom - top, right - left), bool) if self.shape is None else self.shape
 
+    def share_under(self, other: "Region") -> float:
+        """How much of this one the other covers."""
+        left, top = map(max, self.box[:2], other.box[:2])
+        right, bottom = map(min, self.box[2:], other.box[2:])
+        if left >= right or top >= bottom:
+            return 0
+        own, others = (
+            each.pixels[top - each.box[1] : bottom - each.box[1], left - each.box[0] : right - each.box[0]]
+            for each in (self, other)
+        )
+        return float(np.count_nonzero(own & others) / np.count_nonzero(self.pixels))
+
 
 @dataclass(frozen=True)
 class Finding:
@@ -62,6 +74,8 @@ class Finding:
     """Which picture track, from 0, in a video that has several."""
     unverified: int = 0
     """How many of the regions were flagged without the verifier's check, because the picture had too many places."""
+    suspect: Box | None = field(default=None, compare=False)
+    """The most suspect place that was looked at and not flagged."""
 
     @cached_property
     def mask(self) -> np.ndarray:

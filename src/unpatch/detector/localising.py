@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import cv2
 import numpy as np
 
-from unpatch.detector.candidates import SuspicionMap
+from unpatch.detector.candidates import Suspicion, SuspicionMap
 from unpatch.detector.detector_file import Pyramid
 from unpatch.detector.session import Network
 from unpatch.errors import DamagedFileError
@@ -15,20 +15,14 @@ from unpatch.media import Picture, resize
 _PIECE, _OVERLAP = 2048, 128
 
 
-def suspicion_maps(pictures: Sequence[Picture], pyramid: Pyramid, network: Network) -> Iterator[SuspicionMap]:
-    """For pictures of one size: each cell's highest logit over all scales, on the grid of the finest."""
+def suspicion_maps(pictures: Sequence[Picture], pyramid: Pyramid, network: Network) -> Iterator[Suspicion]:
+    """For pictures of one size."""
     levels = list(zip(*(_levels(picture, pyramid) for picture in pictures), strict=True))
     height, width = pictures[0].shape[:2]
-    sizes = np.array([level[0].shape[1::-1] for level in levels])
-    cell = (pyramid.stride * width / int(sizes[0, 0]), pyramid.stride * height / int(sizes[0, 1]))
-    for logits, *coarser in zip(*(_logits(level, pyramid, network) for level in levels), strict=True):
-        evidence = _pooled(logits)
-        for coarse, (across, down) in zip(coarser, sizes[0] / sizes[1:], strict=True):
-            grow = np.array([(across, 0, (across - 1) / 2), (0, down, (down - 1) / 2)])
-            for fused, values in ((logits, coarse), (evidence, _pooled(coarse))):
-                grown = cv2.warpAffine(values, grow, fused.shape[::-1], borderMode=cv2.BORDER_REPLICATE)
-                np.maximum(fused, grown, out=fused)
-        yield SuspicionMap(logits, evidence, cell, (width, height))
+    cells = [(pyramid.stride * width / each.shape[1], pyramid.stride * height / each.shape[0]) for each, *_ in levels]
+    for finest, *maps in zip(levels[0], *(_logits(level, pyramid, network) for level in levels), strict=True):
+        scales = [SuspicionMap(own, _pooled(own), cell, (width, height)) for own, cell in zip(maps, cells, strict=True)]
+        yield Suspicion(scales, finest)
 
 
 def _levels(picture: Picture, pyramid: Pyramid) -> Iterator[Picture]:

@@ -29,7 +29,7 @@ class Scanner:
     """Finds adversarial patches. One scanner may be shared between threads, and sent to other processes.
 
     Args:
-        model: a detector file, or the name of a shipped one: "default" or "fast".
+        model: a detector file. The shipped one if left out, or "default".
         false_alarm_rate: the share of clean pictures to flag. The detector's own if left out.
         threads: how many cores to use. All of them if left out.
         device: "cpu" or "cuda".

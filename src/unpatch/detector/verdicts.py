@@ -2,24 +2,29 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from unpatch.detector.candidates import SuspicionMap
+from unpatch.detector.candidates import Candidate, Suspicion
+from unpatch.detector.denoising import grain_of
 from unpatch.detector.detector_file import DetectorInfo, SecondLook
+from unpatch.detector.filling import fill
 from unpatch.detector.findings import Box, Finding, Region, score_of
 from unpatch.detector.localising import suspicion_maps
 from unpatch.detector.outlining import outlined
 from unpatch.detector.recognising import unfamiliar_parts
 from unpatch.detector.session import Stages
-from unpatch.detector.windows import extent_of, window, window_box
+from unpatch.detector.windows import cover_of, extent_of, window, window_box
 from unpatch.media import Picture, resize
 
 REFERENCE_AREA = 224 * 224
 LOOKS_PER_AREA = 24
 """The bound on the verifier's work, for each reference area scanned. Candidates past it are flagged, and counted."""
 _LONGEST_SHAPE = 2  # A longer strip is judged as a row of pictures of this shape.
+_COVERED = 0.75  # A region with this share under another adds nothing to it.
+_MUCH_LARGER = 3
 
 
 @dataclass(frozen=True)
@@ -28,11 +33,12 @@ class Verdict:
     """That of the most suspect place."""
     regions: tuple[Region, ...] = ()
     unverified: int = 0
+    suspect: Box | None = None
 
     def finding(self, picture: Picture, frame: int | None = None) -> Finding:
         height, width = picture.shape[:2]
-        score = score_of(self.evidence)
-        return Finding(bool(self.regions), score, width, height, self.regions, frame, unverified=self.unverified)
+        finding = Finding(bool(self.regions), score_of(self.evidence), width, height, self.regions, frame)
+        return replace(finding, unverified=self.unverified, suspect=self.suspect)
 
 
 def judge_pictures(pictures: Sequence[Picture], info: DetectorInfo, graph: Stages) -> list[Verdict]:
@@ -49,47 +55,95 @@ def judge_pictures(pictures: Sequence[Picture], info: DetectorInfo, graph: Stage
     return verdicts
 
 
-def judge(picture: Picture, suspicion: SuspicionMap, info: DetectorInfo, graph: Stages) -> Verdict:
-    assert info.pyramid
-    look = info.second_look
-    cells_per_area = REFERENCE_AREA / info.pyramid.stride**2
-    judged_cells = min(suspicion.logits.size, _LONGEST_SHAPE * min(suspicion.logits.shape) ** 2)
-    allowance = info.size_slope * max(0, math.log(judged_cells / cells_per_area))
-    rejection = look.weight * look.limit if look else 0  # What a place loses that is not worth a look.
-    least = min(info.threshold + rejection, look.doubt if look else math.inf)
-    looks_left = LOOKS_PER_AREA * math.ceil(suspicion.logits.size / cells_per_area)
-    highest = min(float(suspicion.evidence.max()) - allowance, least) - rejection
-    regions = []
-    unverified = 0
-    for candidate in suspicion.candidates(allowance + least):
-        evidence = candidate.evidence - allowance
-        if look and evidence <= look.doubt:
-            evidence -= rejection
-        elif look and evidence < look.sure and looks_left:
-            looks_left -= 1
-            evidence += look.weight * _opinion(picture, candidate.bounds, look, graph)
-        elif look:
-            unverified += evidence < look.sure and evidence + rejection > info.threshold
-            evidence += rejection
-        if evidence > info.threshold:
-            parts = _still_suspect(picture, candidate.region(score_of(evidence)), info, graph)
-            if not parts:
+def judge(picture: Picture, suspicion: Suspicion, info: DetectorInfo, graph: Stages) -> Verdict:
+    return _Hearing(picture, suspicion, info, graph).verdict()
+
+
+class _Hearing:
+    """One picture's candidates, strongest first."""
+
+    def __init__(self, picture: Picture, suspicion: Suspicion, info: DetectorInfo, graph: Stages) -> None:
+        assert info.pyramid
+        self.picture = picture
+        self.suspicion = suspicion
+        self.info = info
+        self.graph = graph
+        cells = suspicion.scales[0].logits
+        cells_per_area = REFERENCE_AREA / info.pyramid.stride**2
+        judged_cells = min(cells.size, _LONGEST_SHAPE * min(cells.shape) ** 2)
+        self.size_allowance = info.size_slope * max(0, math.log(judged_cells / cells_per_area))
+        self.looks_left = LOOKS_PER_AREA * math.ceil(cells.size / cells_per_area)
+        self.regions: list[Region] = []
+        self.unverified = 0
+
+    def verdict(self) -> Verdict:
+        look = self.info.second_look
+        least = min(look.doubt, self.info.threshold + look.most) if look else self.info.threshold
+        highest = min(self.suspicion.peak - self.size_allowance, least) - (look.most if look else 0)
+        passed = []
+        for candidate in self.suspicion.candidates(self.size_allowance + least):
+            rough = candidate.region(score=0)
+            if any(rough.share_under(region) >= _COVERED for region in self.regions):
                 continue
-            regions += [outlined(picture, part, graph) for part in parts]
-        highest = max(highest, evidence)
-    return Verdict(highest, tuple(sorted(regions, key=lambda region: -region.score)), unverified)
+            evidence, region = self._weigh(candidate, rough)
+            if evidence <= self.info.threshold:
+                passed.append((evidence, region.box))
+            elif not self._flag(replace(region, score=score_of(evidence))):
+                continue
+            highest = max(highest, evidence)
+        regions = tuple(sorted(self.regions, key=lambda region: -region.score))
+        return Verdict(highest, regions, self.unverified, max(passed)[1] if passed else None)
 
+    def _weigh(self, candidate: Candidate, rough: Region) -> tuple[float, Region]:
+        """Its evidence, and its outline."""
+        look = self.info.second_look
+        evidence = candidate.evidence - self.size_allowance
+        if look is None:
+            return evidence, rough
+        if evidence <= look.doubt:
+            return evidence - look.most, rough
+        if evidence < look.sure and not self.looks_left:
+            evidence += look.most - self._grain_allowance
+            self.unverified += evidence > self.info.threshold
+            return evidence, rough
+        region = outlined(self.picture, rough, self.graph)
+        if evidence >= look.sure:
+            return evidence + look.most - self._grain_allowance, region
+        self.looks_left -= 1
+        opinion = self._opinion(region.box if "outline" in self.graph.inputs else candidate.bounds, look)
+        return evidence + look.weight * opinion - self._grain_allowance, region
 
-def _still_suspect(picture: Picture, region: Region, info: DetectorInfo, graph: Stages) -> list[Region]:
-    """What is left of an alarm once the detector's lessons are applied."""
-    if not (info.taught and info.second_look):
-        return [region]
-    # An unfamiliar part of a familiar thing is more often a hand in front of it than a patch.
-    parts = unfamiliar_parts(picture, region, info, graph)
-    return [part for part in parts if part is region or _opinion(picture, part.box, info.second_look, graph) > 0]
+    def _opinion(self, bounds: Box, look: SecondLook) -> float:
+        """With the much smaller patches in it filled, or a plate would be flagged for the patch that lies on it."""
+        box = window_box(bounds, look.context)
+        pixels = window(self.picture, box, look.side)
+        for region in self.regions:
+            cover = cover_of(region, box, look.side)
+            if cover.any() and _MUCH_LARGER * region.pixels.size < (bounds[2] - bounds[0]) * (bounds[3] - bounds[1]):
+                fill(pixels, Finding(True, 1, look.side, look.side, (Region.of_mask(cover, score=1),)))
+        logit = self.graph(pixels[None], verify=np.array(True), extent=extent_of(box))
+        return logit.clip(-look.limit, look.limit).item()
 
+    def _flag(self, region: Region) -> bool:
+        """False if the detector was taught that all of it is harmless."""
+        parts = self._unfamiliar(region)
+        for part in parts:
+            if all(part.share_under(other) < _COVERED for other in self.regions):
+                within = [other for other in self.regions if other.share_under(part) >= _COVERED]
+                self.regions = [other for other in self.regions if other not in within]
+                self.regions.append(replace(part, score=max(each.score for each in (part, *within))))
+        return bool(parts)
 
-def _opinion(picture: Picture, bounds: Box, look: SecondLook, graph: Stages) -> float:
-    box = window_box(bounds)
-    logit = graph(window(picture, box, look.side)[None], verify=np.array(True), extent=extent_of(box))
-    return logit.clip(-look.limit, look.limit).item()
+    def _unfamiliar(self, region: Region) -> list[Region]:
+        look = self.info.second_look
+        if not (self.info.taught and look):
+            return [region]
+        parts = unfamiliar_parts(self.picture, region, self.info, self.graph)
+        if any(part is region for part in parts):
+            return parts
+        # An unfamiliar part of a familiar thing is more often a hand in front of it than a patch.
+        return [outlined(self.picture, part, self.graph) for part in parts if self._opinion(part.box, look) > 0]
+
+    @cached_property
+    def _grain_allowance(self) -> float:
+        return self.info.grain_slope * grain_of(self.suspicion.finest) if self.info.grain_slope else 0

@@ -5,15 +5,14 @@ import math
 import cv2
 import numpy as np
 
-from unpatch.detector.findings import Box
+from unpatch.detector.findings import Box, Region
 from unpatch.media import resize
 
-_CONTEXT = 1.1  # A window's side, over that of what it is cut around.
 _MOST_STRETCH = 1.5
 
 
-def window_box(bounds: Box, context: float = _CONTEXT, most_stretch: float = _MOST_STRETCH) -> Box:
-    """A candidate and a little around it, near to a square. It may reach past the picture."""
+def window_box(bounds: Box, context: float, most_stretch: float = _MOST_STRETCH) -> Box:
+    """Near to a square, and `context` times as wide as the bounds. It may reach past the picture."""
     left, top, right, bottom = bounds
     least = max(right - left, bottom - top) / most_stretch
     across = max(right - left, least) * context / 2
@@ -38,3 +37,14 @@ def window(picture: np.ndarray, box: Box, side: int) -> np.ndarray:
     # Shrunk before it is padded, so that a window on a huge picture copies no pixels.
     small = resize(picture[max(0, top) : bottom, max(0, left) : right], side - before - after, side - above - below)
     return cv2.copyMakeBorder(small, above, below, before, after, cv2.BORDER_REFLECT)
+
+
+def cover_of(region: Region, box: Box, side: int) -> np.ndarray:
+    """Which pixels of that window lie on the region."""
+    across = (box[2] - box[0]) / side
+    down = (box[3] - box[1]) / side
+    to_region = np.array(
+        [(across, 0, box[0] - region.box[0] + across / 2), (0, down, box[1] - region.box[1] + down / 2)]
+    )
+    shape = np.ascontiguousarray(region.pixels).view(np.uint8)
+    return cv2.warpAffine(shape, to_region, (side, side), flags=cv2.INTER_NEAREST | cv2.WARP_INVERSE_MAP) > 0

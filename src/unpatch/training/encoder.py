@@ -51,6 +51,12 @@ class _Front(_Part):
         return super().forward(self.network._pos_embed(self.network.patch_embed(self.normalise(pixels))))
 
 
+def load_parts(recipe: VerifierRecipe) -> tuple[nn.Module, nn.Module]:
+    """The front and the back, in torch."""
+    network = load_timm(recipe.encoder, img_size=recipe.side)
+    return _Front(network, range(recipe.early_blocks)), _Part(network, range(recipe.early_blocks, recipe.blocks))
+
+
 @dataclass(frozen=True)
 class EncoderFiles:
     front: Path
@@ -63,9 +69,7 @@ def export_encoder(recipe: VerifierRecipe, folder: Path) -> EncoderFiles:
     """Graphs that are already in `folder` are kept."""
     files = EncoderFiles(folder / "encoder-front.onnx", folder / "encoder-back.onnx")
     if not files.back.exists():
-        network = load_timm(recipe.encoder, img_size=recipe.side)
-        front = _Front(network, range(recipe.early_blocks))
-        back = _Part(network, range(recipe.early_blocks, recipe.blocks))
+        front, back = load_parts(recipe)
         _, tokens = front(torch.zeros(1, 3, recipe.side, recipe.side))
         write_bytes(files.front, _in_int8(export_onnx(front, ["features", "tokens"], recipe.side, batch=1)))
         write_bytes(files.back, _in_int8(export_module(back, tokens.detach(), "tokens", ["features", "unused"])))

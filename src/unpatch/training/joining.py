@@ -76,7 +76,9 @@ def _verifying(encoder: EncoderFiles, verifier: Verifier) -> onnx.GraphProto:
 
 
 def _exported(head: Head) -> onnx.ModelProto:
-    return export_module(head, torch.ones(1, 1 + len(head.mean)), "row", "logits")
+    return export_module(
+        head, torch.ones(1, 1 + len(head.mean)), "row", "logits", optimise=False
+    )  # So that the weights keep their names.
 
 
 def _constant(name: str, value: object) -> onnx.NodeProto:

@@ -12,12 +12,12 @@ from torch.nn import functional
 from unpatch.detector.detector_file import Pyramid
 from unpatch.detector.localising import suspicion_maps
 from unpatch.detector.outlining import outliner_inputs
-from unpatch.detector.session import Network
+from unpatch.detector.session import Graph, Network
 from unpatch.detector.windows import window
 from unpatch.models.compute import fast_precision, prepare_for_training
 from unpatch.models.export import export_module
 from unpatch.progress import Progress
-from unpatch.storage.writing import replacing
+from unpatch.storage.writing import replacing, write_bytes
 from unpatch.synthesis.materials import Materials
 from unpatch.synthesis.sampling import pick
 from unpatch.synthesis.scenes import make_scene
@@ -64,6 +64,18 @@ class Outliner(nn.Module):
 
 def export_outliner(outliner: Outliner) -> onnx.ModelProto:
     return export_module(outliner, torch.zeros(1, SIDE, SIDE, 4, dtype=torch.uint8), "pictures", "logits")
+
+
+class OutliningStage:
+    """The outliner alone, called as a detector's graph is."""
+
+    def __init__(self, outliner: Outliner, path: Path) -> None:
+        write_bytes(path, export_outliner(outliner).SerializeToString())
+        self._graph = Graph(path)
+        self.inputs = {"outline": np.array(False), "rough": np.zeros((1, SIDE, SIDE), np.uint8)}
+
+    def __call__(self, pictures: np.ndarray, **others: np.ndarray) -> np.ndarray:
+        return self._graph(np.concatenate([pictures, others["rough"][..., None]], axis=3))
 
 
 def fit_outliner(

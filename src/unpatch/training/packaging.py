@@ -7,8 +7,10 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from torch import Tensor, nn
 
 from unpatch.detector import Scanner
+from unpatch.detector.denoising import grain_of
 from unpatch.detector.detector_file import DetectorInfo, ModelSource, stored_tensors, write_detector
 from unpatch.errors import UnpatchError
 from unpatch.media import Picture, resize_short_side
@@ -18,10 +20,13 @@ from unpatch.synthesis.materials import Materials
 from unpatch.synthesis.pictures import MAX_SHORT_SIDE
 from unpatch.synthesis.sampling import pick
 from unpatch.threats import NOISES, add_noise, paper_crop, rng_for
+from unpatch.training.encoder import load_parts
 from unpatch.training.localiser import Localiser
-from unpatch.training.recipe import Recipe
+from unpatch.training.recipe import Recipe, VerifierRecipe
+from unpatch.training.verifier import Head
 
 _TAIL = 0.05  # of the clean scores, whose spread gives the allowance for size
+_HIGHEST = 0.015  # of them, whose rise gives the allowance for grain
 
 
 def load_localiser(model: ModelSource | None = None) -> Localiser:
@@ -39,11 +44,48 @@ def load_localiser(model: ModelSource | None = None) -> Localiser:
     return network.eval()
 
 
+class _TorchVerifier(nn.Module):
+    """Without the rounding and the early exit."""
+
+    def __init__(self, recipe: VerifierRecipe, head: Head) -> None:
+        super().__init__()
+        self.front, self.back = load_parts(recipe)
+        self.head = head
+
+    def forward(self, window: Tensor, extent: float) -> Tensor:
+        early, tokens = self.front(window)
+        deep, _ = self.back(tokens)
+        return self.head(torch.cat([early.new_full((1, 1), extent), early, deep], 1)).squeeze()
+
+
+def load_verifier(scanner: Scanner) -> nn.Module | None:
+    """A detector's verifier, back in torch. None if it has none, or one of format 1, whose encoder is unnamed."""
+    stored = {name[5:]: torch.tensor(values) for name, values in stored_tensors(scanner.path) if name[:5] == "full/"}
+    if "mean" not in stored:
+        return None
+    recipe = VerifierRecipe(**scanner.info.provenance["verifier"])
+    head = Head(torch.zeros(2, 1 + len(stored["mean"])), recipe)
+    head.load_state_dict({name: stored[name] for name in head.state_dict()})
+    return _TorchVerifier(recipe, head).eval()
+
+
 def with_size_allowance(graph: bytes, info: DetectorInfo, validation: Materials) -> DetectorInfo:
     """The highest of many exponential-tailed scores grows by the tail's scale for each e-fold more of them."""
     crops = _evidence(graph, info, map(paper_crop, validation.photos))
     tail = np.sort(crops)[-max(2, round(len(crops) * _TAIL)) :]
     return replace(info, size_slope=round(float((tail[1:] - tail[0]).mean()), 3))
+
+
+def with_grain_allowance(graph: bytes, info: DetectorInfo, validation: Materials, recipe: Recipe) -> DetectorInfo:
+    """So that noisy pictures raise no more false alarms than quiet ones. Otherwise they alone would set the threshold."""
+    rng = rng_for(recipe.seed, "grain")
+    quiet = [paper_crop(photo) for photo in validation.photos]
+    groups = [quiet, *([add_noise(crop, pick(NOISES, rng), severity, rng) for crop in quiet] for severity in (2, 5))]
+    highest = max(1, round(len(quiet) * _HIGHEST))
+    tails = np.array([np.sort(_evidence(graph, info, group))[-highest:].mean() for group in groups])
+    grains = np.array([np.mean(list(map(grain_of, group))) for group in groups])
+    slope = (tails - tails[0]) @ grains / (grains @ grains + 1e-6)
+    return replace(info, grain_slope=round(max(0, float(slope)), 3))
 
 
 def with_threshold(graph: bytes, info: DetectorInfo, validation: Materials, recipe: Recipe) -> DetectorInfo:

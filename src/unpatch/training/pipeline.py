@@ -26,8 +26,8 @@ from unpatch.training.encoder import Encoder, export_encoder
 from unpatch.training.fitting import fit_localiser
 from unpatch.training.joining import join_stages
 from unpatch.training.localiser import Localiser
-from unpatch.training.outliner import fit_outliner
-from unpatch.training.packaging import load_localiser, with_size_allowance, with_threshold
+from unpatch.training.outliner import OutliningStage, fit_outliner
+from unpatch.training.packaging import load_localiser, with_grain_allowance, with_size_allowance, with_threshold
 from unpatch.training.recipe import Recipe
 from unpatch.training.verifier import fit_verifier
 from unpatch.training.windows import WindowMaker
@@ -98,14 +98,16 @@ def train(
         return [fast]
 
     encoder = Encoder(encoder_files)
-    maker = WindowMaker(replace(training, hard_spots=fitted.hard_spots), recipe, network.pyramid, Graph(fast), encoder)
+    outliner = fit_outliner(training, recipe, network.pyramid, Graph(fast), work / "outliner.pt", where, progress)
+    stages = (Graph(fast), OutliningStage(outliner, work / "outliner.onnx"), encoder)
+    maker = WindowMaker(replace(training, hard_spots=fitted.hard_spots), recipe, network.pyramid, *stages)
     examples = maker.collect(max(_FEWEST_WINDOWS, recipe.windows), work / "training windows", progress)
     count = max(_FEWEST_WINDOWS, round(recipe.windows * _VALIDATION_WINDOWS))
     held_out = replace(maker, materials=validation).collect(count, work / "validation windows", progress)
     verifier = fit_verifier(examples, held_out, encoder.early_width, info.calibration, recipe)
-    outliner = fit_outliner(training, recipe, network.pyramid, Graph(fast), work / "outliner.pt", where, progress)
     graph = join_stages(localiser, encoder_files, verifier, outliner)
-    info = with_threshold(graph, replace(info, second_look=verifier.second_look), validation, recipe)
+    info = with_grain_allowance(graph, replace(info, second_look=verifier.second_look), validation, recipe)
+    info = with_threshold(graph, info, validation, recipe)
     write_detector(graph, info, path)
     return [path, fast]
 

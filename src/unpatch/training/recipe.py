@@ -13,6 +13,8 @@ class VerifierRecipe:
     """One of timm's vision transformers. It stays frozen: fine-tuned on so few patches, it carries over less."""
     side: int = 112
     """Of a window, in pixels."""
+    context: float = 1.15
+    """A window's side, over its outline's."""
     blocks: int = 7
     """Later ones add weight, and no accuracy."""
     early_blocks: int = 3
@@ -22,14 +24,15 @@ class VerifierRecipe:
     """Of this many harmless scenes, the most suspect gives the window."""
     whole_pictures: float = 0.3
     """The share of harmless windows that come from a whole clean picture in place of scenes."""
+    noisy_wholes: float = 0.2
     whole_sides: Range = (200, 480)
     least_cover: float = 0.3
     """Of a window's middle. A sliver of a patch is neither a patch nor harmless."""
-    hidden: int = 96
+    hidden: int = 256
     dropout: float = 0.3
-    epochs: int = 4
+    epochs: int = 10
     weight_decay: float = 0.1
-    look_share: float = 0.35
+    look_share: float = 0.4
     """Of clean pictures."""
 
 

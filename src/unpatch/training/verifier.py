@@ -16,7 +16,7 @@ from unpatch.training.schedule import learning_rate
 BATCH = 128
 PEAK_RATE = 1e-3
 LIMIT = 10.0
-WEIGHTS = (0.25, 3.0)  # The range of the verifier's weight against the localiser.
+WEIGHTS = (0.25, 2.0)  # The range of its weight against the localiser. More gains little, and costs under noise.
 # What the short cuts may cost, as shares of the validation windows.
 PATCHES_LOST_EARLY = 0.01
 HARMLESS_ACCEPTED_EARLY = 0.0005
@@ -75,6 +75,7 @@ def fit_verifier(
         sure=_rounded(max(np.quantile(evidence[~patched], 1 - HARMLESS_ACCEPTED_UNSEEN), *clean_evidence)),
         weight=_rounded(np.clip(of_verifier / max(of_localiser, 1e-3), *WEIGHTS)),
         limit=LIMIT,
+        context=recipe.verifier.context,
     )
     return Verifier(early, full, (_rounded(min(low, 0)), _rounded(max(high, 0))), second_look)
 

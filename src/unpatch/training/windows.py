@@ -8,7 +8,8 @@ import numpy as np
 
 from unpatch.detector.detector_file import Pyramid
 from unpatch.detector.localising import suspicion_maps
-from unpatch.detector.session import Network
+from unpatch.detector.outlining import outlined
+from unpatch.detector.session import Network, Stages
 from unpatch.detector.windows import extent_of, window, window_box
 from unpatch.media import resize_short_side
 from unpatch.parallel import ordered_map
@@ -18,7 +19,7 @@ from unpatch.synthesis.materials import Materials
 from unpatch.synthesis.sampling import pick
 from unpatch.synthesis.scenes import make_scene
 from unpatch.synthesis.variations import recolour
-from unpatch.threats import Pasted, rng_for
+from unpatch.threats import NOISES, Pasted, add_noise, rng_for
 from unpatch.training.encoder import Encoder
 from unpatch.training.recipe import Recipe
 
@@ -31,6 +32,7 @@ class WindowMaker:
     recipe: Recipe
     pyramid: Pyramid
     localiser: Network
+    outliner: Stages
     encoder: Encoder
 
     def collect(self, count: int, folder: Path, progress: Progress) -> np.ndarray:
@@ -60,9 +62,9 @@ class WindowMaker:
         how = self.recipe.verifier
         scenes = self._scenes(patched, rng)
         maps = suspicion_maps([scene.picture for scene in scenes], self.pyramid, self.localiser)
-        scene, suspicion = max(zip(scenes, maps, strict=True), key=lambda pair: pair[1].evidence.max())
+        scene, suspicion = max(zip(scenes, maps, strict=True), key=lambda pair: pair[1].peak)
         candidate = suspicion.strongest()
-        box = window_box(candidate.bounds)
+        box = window_box(outlined(scene.picture, candidate.region(score=1), self.outliner).box, how.context)
         cover = window(scene.mask.astype(np.uint8), box, 32)[8:24, 8:24].mean()
         if cover == 0 or cover > how.least_cover:
             features = self.encoder.features(window(scene.picture, box, how.side))
@@ -78,4 +80,6 @@ class WindowMaker:
         picture = resize_short_side(pick(pictures, rng)[:, :: pick((1, -1), rng)], rng.uniform(*how.whole_sides))
         if rng.random() < self.recipe.scenes.backgrounds.recoloured:
             picture = recolour(picture, self.recipe.scenes.colours, rng)
+        if rng.random() < how.noisy_wholes:
+            picture = add_noise(picture, pick(NOISES, rng), int(rng.integers(1, 6)), rng)
         return [Pasted(np.ascontiguousarray(picture), np.zeros(picture.shape[:2], bool))]
