@@ -19,7 +19,7 @@ from unpatch.threats import Placement, paste
 DEMO = Path(unpatch.demo.__file__).parent
 # A blatant one, from the bank's optimiser: these tests check geometry and formats, and benchmarks/ measures accuracy.
 PATCH = read_picture(Path(__file__).with_name("patch.png"))
-POSTER = resize(known_patches()[3], 128, 128)
+POSTER = resize(np.ascontiguousarray(known_patches()[3].swapaxes(0, 1)[..., [1, 2, 0]]), 128, 128)
 NAMES = ("coffee", "cat", "rocket", "astronaut")
 
 

@@ -12,7 +12,7 @@ from unpatch.attack.pasting import paste_differentiably
 from unpatch.attack.printable import Recipe, attack, make_patch, unprintability
 from unpatch.audit import Victim, adaptive_attack
 from unpatch.audit.evading import Evasion
-from unpatch.defences import load_defence
+from unpatch.defences import Defence, load_defence
 from unpatch.detector.windows import window
 from unpatch.media import resize
 from unpatch.models.compute import to_pictures, to_tensor
@@ -110,18 +110,24 @@ def test_the_verifier_in_torch_agrees_with_the_one_that_ships_and_gives_gradient
 
 
 def test_the_gradient_passes_straight_through_a_defence_that_has_none(photos):
-    def red_for_blue(picture):
-        return picture[..., ::-1]
-
     def darker(picture):
         return picture // 8 * 7
 
+    class RedForBlue(Defence):
+        def purify(self, picture):
+            return np.ascontiguousarray(picture[..., ::-1])
+
+        def differentiable(self, pixels, rng):
+            return pixels.flip(1)
+
     victim, recipe = Victim(Blueness(), photos), Recipe(1, steps=25)
-    [passed], [foiled] = (
-        adaptive_attack(victim, recipe, defence=load_defence(each)) for each in (darker, red_for_blue)
-    )
-    assert (passed.success_after_cleaning.value, passed.detected, passed.defence) == (1, None, "darker")
-    assert (foiled.success.value, foiled.success_after_cleaning.value < 1) == (1, True)
+    for defence in (load_defence(darker), RedForBlue()):
+        [result] = adaptive_attack(victim, recipe, defence=defence)
+        assert (result.success_after_cleaning.value, result.detected) == (1, None)
+    pixels = to_tensor([crop(0)]).requires_grad_()
+    seen = load_defence(darker).differentiable(pixels, None)
+    assert np.array_equal(to_pictures(seen.detach())[0], darker(crop(0)))
+    assert (torch.autograd.grad(seen.sum(), pixels)[0] == 1).all()
 
 
 def test_the_command_attacks_each_defence(photos, tmp_path):

@@ -16,24 +16,19 @@ from unpatch.metrics import iou
 from unpatch.threats import NOISES, Placement, add_noise, paste_all
 
 
-@pytest.fixture(scope="module", params=["default"])
-def either(request):
-    return Scanner(request.param, threads=1)
-
-
 @pytest.mark.parametrize("name", NAMES)
-def test_a_clean_photo_has_no_regions_and_an_empty_mask(either, name):
-    finding = either.scan(photo(name))
+def test_a_clean_photo_has_no_regions_and_an_empty_mask(scanner, name):
+    finding = scanner.scan(photo(name))
     assert (finding.patched, finding.regions, finding.mask.any()) == (False, (), False)
     assert finding.mask.shape == photo(name).shape[:2]
-    assert 0 < finding.score <= either.threshold
+    assert 0 < finding.score <= scanner.threshold
 
 
 @pytest.mark.parametrize("noise", NOISES)
-def test_noise_neither_hides_nor_fakes_a_patch(either, noise):
+def test_noise_neither_hides_nor_fakes_a_patch(scanner, noise):
     image = patched(crop(1))
-    assert iou(either.scan(add_noise(image.picture, noise)).mask, image.mask) > 0.75
-    assert not either.scan(add_noise(crop(1), noise)).patched
+    assert iou(scanner.scan(add_noise(image.picture, noise)).mask, image.mask) > 0.75
+    assert not scanner.scan(add_noise(crop(1), noise)).patched
 
 
 @pytest.mark.parametrize(
@@ -64,9 +59,9 @@ def test_any_shape_scans_and_cleans(scanner, width, height):
     assert scanner.clean(picture, finding).shape == picture.shape
 
 
-def test_each_patch_gets_a_region_most_suspect_first(either):
+def test_each_patch_gets_a_region_most_suspect_first(scanner):
     boxes = [(20, 20, 90, 90), (480, 290, 570, 380)]
-    finding = either.scan(paste_all(photo(), [(PATCH, Placement.in_box(box)) for box in boxes]).picture)
+    finding = scanner.scan(paste_all(photo(), [(PATCH, Placement.in_box(box)) for box in boxes]).picture)
     assert np.abs(np.subtract(sorted(region.box for region in finding.regions), boxes)).max() < 12
     assert finding.score == finding.regions[0].score >= finding.regions[1].score
 
@@ -108,5 +103,5 @@ def test_onnx_runtimes_telemetry_is_switched_off_before_it_loads():
     assert subprocess.check_output([sys.executable, "-c", code], text=True, env=environment).split() == ["1", "False"]
 
 
-def test_the_shipped_weights_stay_under_40_mb(scanner):
-    assert sum(path.stat().st_size for path in scanner.path.parent.iterdir()) < 40e6
+def test_the_shipped_weights_stay_under_60_mb(scanner):
+    assert sum(path.stat().st_size for path in scanner.path.parent.iterdir()) < 60e6

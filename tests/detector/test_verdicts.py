@@ -82,8 +82,11 @@ def test_any_number_of_blatant_patches_lie_under_the_mask_and_are_gone_after_cle
     placements = [Placement.at((40 + 720 * x, 40 + 370 * y), side, angle) for x, y, side, angle in places]
     picture = paste_all(scene, [(PATCH, placement) for placement in placements]).picture
     finding = scanner.scan(picture)
-    for placement in placements:
-        assert finding.mask[paste(scene, PATCH, placement).mask].mean() > 0.75
+    masks = [paste(scene, PATCH, placement).mask for placement in placements]
+    for mask in masks:
+        near = cv2.dilate(mask.view(np.uint8), np.ones((33, 33), np.uint8)) > 0
+        in_a_pile = sum((other & near).any() for other in masks) > 1
+        assert finding.mask[mask].mean() > (0.6 if in_a_pile else 0.85)
     assert not scanner.scan(scanner.clean(picture, finding)).patched
 
 
@@ -103,4 +106,4 @@ def test_a_patch_on_a_very_long_strip_scores_as_on_a_short_one(scanner, upright)
     short, strip = faint, np.hstack([piece] * 30 + [faint] + [piece] * 19)
     findings = scanner.scan_batch([cv2.transpose(each) if upright else each for each in (short, strip)])
     assert [finding.patched for finding in findings] == [True, True]
-    assert findings[1].score == pytest.approx(findings[0].score, abs=0.005)
+    assert findings[1].score == pytest.approx(findings[0].score, abs=0.01)

@@ -136,8 +136,9 @@ def test_a_raised_pixel_limit_holds_and_memory_stays_near_the_pictures_size(tmp_
     (path := tmp_path / "a.png").write_bytes(blank_png(16_000, 12_504))
     code = (
         "import re, sys, unpatch, PIL.Image; own = PIL.Image.MAX_IMAGE_PIXELS;"
-        "print(unpatch.Scanner(max_pixels=300_000_000).scan(sys.argv[1]).width, PIL.Image.MAX_IMAGE_PIXELS == own,"
-        r"re.search(r'VmHWM:\s*(\d+)', open('/proc/self/status').read())[1])"
+        r"peak = lambda: int(re.search(r'VmHWM:\s*(\d+)', open('/proc/self/status').read())[1]);"
+        "scanner = unpatch.Scanner(max_pixels=300_000_000); before = peak();"
+        "print(scanner.scan(sys.argv[1]).width, PIL.Image.MAX_IMAGE_PIXELS == own, peak() - before)"
     )
     width, limit_kept, kilobytes = subprocess.check_output([sys.executable, "-W", "error", "-c", code, path]).split()
     assert (width, limit_kept) == (b"16000", b"True")

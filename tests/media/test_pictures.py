@@ -4,7 +4,7 @@ import zlib
 import numpy as np
 import pytest
 from PIL import Image
-from samples import encoded, patched, photo
+from samples import crop, encoded, patched, photo
 
 from unpatch import UnpatchError
 from unpatch.media import list_pictures, read_frames, read_picture
@@ -51,8 +51,8 @@ def test_a_patch_under_transparent_pixels_is_found(scanner):
 
 @pytest.mark.parametrize("kind", ["GIF", "PNG", "WEBP", "TIFF"])
 def test_a_patch_on_a_later_frame_is_found(scanner, kind):
-    later = [Image.fromarray(patched().picture), Image.fromarray(photo()[::-1])]
-    content = encoded(photo(), kind, save_all=True, append_images=later)
+    later = [Image.fromarray(patched(crop(0)).picture), Image.fromarray(crop(0)[::-1])]
+    content = encoded(crop(0), kind, save_all=True, append_images=later)
     assert [finding.patched for finding in scanner.scan_frames(content)] == [False, True, False]
     assert scanner.scan(content).frame == 1
 

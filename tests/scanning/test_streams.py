@@ -11,6 +11,7 @@ import threading
 import time
 import traceback
 from contextlib import contextmanager, suppress
+from functools import partial
 
 import numpy as np
 import pytest
@@ -161,7 +162,8 @@ def test_a_signal_ends_a_live_scan_with_its_outputs_written(clip, tmp_path, stop
     with serving(*[clip([PATCHED] * 25)] * 200, pause=0.05) as host:
         outputs = ["--report", tmp_path / "r.html", "--events", tmp_path / "e.jsonl"]
         call = [sys.executable, "-m", "unpatch", "scan", f"http://{host}/", "--format", "jsonl", *outputs]
-        with subprocess.Popen(call, stdout=subprocess.PIPE) as process:
+        heeding = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # A background job inherits deafness to it.
+        with subprocess.Popen(call, stdout=subprocess.PIPE, preexec_fn=heeding) as process:
             for _ in range(5):
                 process.stdout.readline()
             process.send_signal(stop)

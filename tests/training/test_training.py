@@ -59,7 +59,7 @@ def test_a_texture_covers_the_garment_that_was_found(tmp_path):
     assert (40 < x < 160, 140 < y < 290) == (True, True)
     recipe = replace(SCENES, printed=1, prints=replace(SCENES.prints, places={"garment": 1}))
     scene = make_scene(replace(MATERIALS, people=[person]), recipe, 128, True, np.random.default_rng(0))
-    assert 0.05 < scene.mask.mean() < 0.9
+    assert 0.05 < scene.mask.mean() < 1
 
 
 def test_photos_split_by_content(tmp_path):

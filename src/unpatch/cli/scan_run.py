@@ -93,7 +93,8 @@ class ScanRun:
 
     def _end_video(self, video: VideoTally, listing: Listing) -> None:
         self.tally.add_video(video)
-        self.report.add_video(video)
+        if self.report_path:
+            self.report.add_video(video)
         for event in video.events:
             fields = {name: value for name, value in asdict(event).items() if value is not None}
             self.event_lines.append(json.dumps({"source": shown_name(video.source), **fields}) + "\n")

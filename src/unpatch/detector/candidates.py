@@ -32,6 +32,13 @@ class Candidate:
     """A cell's width and height, likewise."""
     limits: tuple[int, int]
     """The picture's width and height."""
+    peak: Pair = (0, 0)
+    """Where its evidence is highest, in the picture's pixels."""
+
+    @property
+    def is_clear(self) -> bool:
+        """Whether it is outlined where the odds are even."""
+        return self.evidence >= _DEPTH
 
     @property
     def bounds(self) -> Box:
@@ -93,7 +100,9 @@ class SuspicionMap:
         self.logits[row, column] = seed
         marks[cv2.dilate((cells > 0).view(np.uint8), _NEIGHBOURS) > 0] = 1
         origin = (area[1].start * self.cell[0], area[0].start * self.cell[1])
-        return Candidate(peak, cells, origin, self.cell, self.size)
+        return Candidate(
+            peak, cells, origin, self.cell, self.size, ((column + 0.5) * self.cell[0], (row + 0.5) * self.cell[1])
+        )
 
 
 @dataclass(frozen=True)

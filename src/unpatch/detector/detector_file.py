@@ -70,12 +70,16 @@ class SecondLook:
     """The verifier's logit is clipped to plus or minus this, and added to the evidence times `weight`."""
     context: float = 1.1
     """The window's side, over that of what it is cut around."""
+    smallness_slope: float = 0.0
+    """Taken off for each e-fold by which a place is under a twentieth of the picture, which has many such to err in."""
+    grain_slope: float = 0.0
+    """Taken off for each e-fold of heavy noise, under which the verifier errs more."""
 
     def __post_init__(self) -> None:
         _require("side", self.side, 1, _LARGEST_SIDE, int)
         for name in ("doubt", "sure"):
             _require(name, getattr(self, name), -_LARGEST_EVIDENCE, _LARGEST_EVIDENCE)
-        for name in ("weight", "limit"):
+        for name in ("weight", "limit", "smallness_slope", "grain_slope"):
             _require(name, getattr(self, name), 0, _LARGEST_EVIDENCE)
         _require("context", self.context, 1, 4)
 
@@ -96,8 +100,6 @@ class DetectorInfo:
     second_look: SecondLook | None = None
     size_slope: float = 0.0
     """Evidence taken off for each e-fold of scanned area, since a larger picture has more places to err in."""
-    grain_slope: float = 0.0
-    """Likewise for each e-fold of heavy noise, under which the verifier errs more."""
     false_alarm_rate: float | None = None
     calibration: list[float] = field(default_factory=list)
     """The evidence of the clean pictures that the threshold came from."""
@@ -107,7 +109,6 @@ class DetectorInfo:
     def __post_init__(self) -> None:
         _require("threshold", self.threshold, -_LARGEST_EVIDENCE, _LARGEST_EVIDENCE)
         _require("size_slope", self.size_slope, 0, _LARGEST_EVIDENCE)
-        _require("grain_slope", self.grain_slope, 0, _LARGEST_EVIDENCE)
         if self.pyramid is None:
             _require("input_side", self.input_side or 0, 1, _LARGEST_SIDE, int)
         if not all(map(math.isfinite, self.calibration)):

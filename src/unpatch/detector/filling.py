@@ -10,7 +10,7 @@ _SIDE = 64  # Fills are soft, so a hole and its surroundings are worked on at th
 _SQUARISH = 0.82  # of the rectangle around it; a disc covers 0.79
 _GROWTH = 0.02  # of its shorter side
 _BLURS = (1, 2, 4, 8, 16)
-_FLATNESS = 0.5  # How far a fill is drawn to its mean colour. Models pass over a flat one, and read shapes into a blur.
+_FLATNESS = 0.5  # How far a grainy fill is drawn to its mean colour. Amid noise, models read shapes into a blur.
 _GRAIN_SAMPLES = 2000
 _GRAIN_SHARE = 0.95
 _GREY = np.array([128, 128, 128, 255], np.float32)
@@ -28,14 +28,14 @@ def fill(picture: Picture, finding: Finding, grainy: bool = False) -> None:
     for area, hole in holes:
         unknown[area] |= hole
     for area, hole in holes:
-        filling = _blended(picture[area], unknown[area], hole)
+        filling = _blended(picture[area], unknown[area], hole, _FLATNESS if grainy else 0)
         if grainy and not unknown[area].all():
             filling = cv2.add(filling, _grain(picture[area], unknown[area]), dtype=cv2.CV_8U)
         cv2.copyTo(filling, hole, picture[area])
         unknown[area] &= ~hole
 
 
-def _blended(pixels: Picture, unknown: np.ndarray, hole: np.ndarray) -> Picture:
+def _blended(pixels: Picture, unknown: np.ndarray, hole: np.ndarray, flatness: float) -> Picture:
     """The surroundings, blended inwards. Sharper inpainting invents edges that mislead models."""
     known = cv2.cvtColor(pixels, cv2.COLOR_RGB2RGBA)
     known = resize(cv2.bitwise_and(known, known, mask=(unknown == 0).view(np.uint8)), _SIDE, _SIDE).astype(np.float32)
@@ -43,7 +43,7 @@ def _blended(pixels: Picture, unknown: np.ndarray, hole: np.ndarray) -> Picture:
     blend = sum(cv2.GaussianBlur(known, (0, 0), width) / width**2 for width in _BLURS) + _GREY * 1e-9
     colours = 255 * blend[..., :3] / blend[..., 3:]
     mean = cv2.mean(colours, resize(hole * np.uint8(255), _SIDE, _SIDE))[:3]
-    colours += _FLATNESS * (mean - colours)
+    colours += flatness * (mean - colours)
     return cv2.resize(colours.round().clip(0, 255).astype(np.uint8), unknown.shape[::-1])
 
 

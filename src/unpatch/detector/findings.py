@@ -42,6 +42,14 @@ class Region:
         left, top, right, bottom = self.box
         return np.ones((bottom - top, right - left), bool) if self.shape is None else self.shape
 
+    def joined_with(self, other: "Region") -> "Region":
+        left, top = map(min, self.box[:2], other.box[:2])
+        right, bottom = map(max, self.box[2:], other.box[2:])
+        shape = np.zeros((bottom - top, right - left), bool)
+        for each in (self, other):
+            shape[each.box[1] - top : each.box[3] - top, each.box[0] - left : each.box[2] - left] |= each.pixels
+        return Region((left, top, right, bottom), self.score, shape)
+
     def share_under(self, other: "Region") -> float:
         """How much of this one the other covers."""
         left, top = map(max, self.box[:2], other.box[:2])

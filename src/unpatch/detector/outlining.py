@@ -1,5 +1,7 @@
 """Redraws a patch's outline at the picture's own resolution. The localiser's is only as fine as its cells."""
 
+from dataclasses import replace
+
 import cv2
 import numpy as np
 
@@ -13,6 +15,8 @@ _CONTEXT = 1.55  # A window's side, over the region's.
 _MOST_PASSES = 3  # A patch that runs out of its window is followed this often.
 _EDGE_SHARE = 0.15  # It runs out where it covers this much of one of the window's sides.
 _LEAST_KEPT = 0.4  # of the region. An outline that drops more of it is not believed.
+_CONVEX = 0.92  # of its hull, which one patch fills
+_ONE_PATCH = 0.8  # of its candidate, which it covers
 
 
 def outlined(picture: Picture, region: Region, graph: Stages) -> Region:
@@ -29,6 +33,15 @@ def outlined(picture: Picture, region: Region, graph: Stages) -> Region:
         if max(edge.mean() for edge in (inside[0], inside[-1], inside[:, 0], inside[:, -1])) < _EDGE_SHARE:
             break
     return region
+
+
+def with_its_neighbours(outline: Region, candidate: Candidate) -> Region:
+    """Of patches that touch, the outliner draws only some, or cuts their corners. Those get a generous shape too."""
+    edges = np.vstack(cv2.findContours(outline.pixels.astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0])
+    is_convex = np.count_nonzero(outline.pixels) >= _CONVEX * cv2.contourArea(cv2.convexHull(edges))
+    if not candidate.is_clear or (is_convex and candidate.region(score=0).share_under(outline) >= _ONE_PATCH):
+        return outline
+    return outline.joined_with(replace(candidate, cells=cv2.dilate(candidate.cells, None)).region(score=0))
 
 
 def outliner_inputs(picture: Picture, region: Region, side: int) -> tuple[Box, Picture, np.ndarray]:

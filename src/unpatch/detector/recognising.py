@@ -9,14 +9,14 @@ from unpatch.detector.findings import Region
 from unpatch.detector.session import Stages
 from unpatch.media import Picture
 
-_LEAST_FAMILIAR = 0.4  # A region with a smaller share of familiar spots is left whole.
+_LEAST_FAMILIAR = 0.5  # A region with a smaller share of familiar spots is left whole.
 
 
 def unfamiliar_parts(picture: Picture, region: Region, info: DetectorInfo, graph: Stages) -> list[Region]:
     """Spot by spot, so that a patch on a familiar poster stays. The region itself, if little of it is familiar."""
     assert info.taught
     spots = spots_of(picture, region, info, graph)
-    strange = info.taught.distances(spots.features) > info.taught.radius
+    strange = info.taught.strangeness(spots.features) > info.taught.radius
     if not strange.size or strange.mean() > 1 - _LEAST_FAMILIAR:
         return [region]
     shape = np.zeros(region.pixels.shape, np.uint8)

@@ -8,6 +8,7 @@ import numpy as np
 
 _LEVELS = 24  # stored levels to a standard deviation
 _SHRINKAGE = 0.3  # Few samples make some directions look steadier than they are.
+_PATCH_WEIGHT = 2
 
 
 @dataclass(frozen=True)
@@ -16,29 +17,39 @@ class Taught:
     """Rows of int8, in base 64."""
     width: int
     """Of a row."""
-    radius: float
-    """Features within this distance of a sample are familiar."""
+    radius: float = 0
+    """Features that are no stranger than this are familiar."""
+    towards_patches: list[float] = field(default_factory=list, repr=False)
+    """The step that best tells known patches from the samples. Going that way makes a spot stranger."""
 
     def __post_init__(self) -> None:
-        if len(self.rows) < 2 or not 0 <= self.radius < np.inf:
+        if (
+            len(self.rows) < 2
+            or len(self.towards_patches) != self.width
+            or not np.isfinite([self.radius, *self.towards_patches]).all()
+        ):
             raise ValueError("what it was taught is incomplete")
 
     @classmethod
-    def of(cls, rows: np.ndarray, radius: float = 0) -> "Taught":
+    def of(cls, rows: np.ndarray, patches: np.ndarray) -> "Taught":
+        """From the features of harmless spots, and of spots on patches."""
         stored = (rows * _LEVELS).round().clip(-127, 127).astype(np.int8)
-        return cls(base64.b64encode(stored.tobytes()).decode(), rows.shape[1], radius)
+        direction = _discriminant(rows, patches).round(6).tolist()
+        return cls(base64.b64encode(stored.tobytes()).decode(), rows.shape[1], towards_patches=direction)
 
     @property
     def rows(self) -> np.ndarray:
         stored = np.frombuffer(base64.b64decode(self.samples, validate=True), np.int8)
         return stored.reshape(-1, self.width) / np.float32(_LEVELS)
 
-    def distances(self, features: np.ndarray) -> np.ndarray:
-        """From each row to the nearest sample. Directions in which the samples hardly differ count most."""
+    def strangeness(self, features: np.ndarray) -> np.ndarray:
+        """Each row's distance to the nearest sample, weighted where those agree, plus its way towards patches."""
         mean, whitening, samples, squares = self._whitened
         points = (features.clip(-127 / _LEVELS, 127 / _LEVELS) - mean) @ whitening
         nearest = (squares - 2 * points @ samples.T).min(axis=1) + (points**2).sum(axis=1)
-        return np.sqrt(nearest.clip(0) / self.width)
+        return np.sqrt(nearest.clip(0) / self.width) + _PATCH_WEIGHT * (features - mean) @ np.array(
+            self.towards_patches, np.float32
+        )
 
     @cached_property
     def _whitened(self) -> tuple[np.ndarray, ...]:
@@ -50,3 +61,13 @@ class Taught:
         whitening = np.linalg.inv(np.linalg.cholesky(covariance)).T / spread[:, None]
         samples = (rows - mean) @ whitening
         return mean, whitening, samples, (samples**2).sum(axis=1)
+
+
+def _discriminant(harmless: np.ndarray, patches: np.ndarray) -> np.ndarray:
+    """Fisher's, scaled to rise by 1 from the one mean to the other."""
+    spread = harmless.std(axis=0) + 1 / _LEVELS
+    centred = [(rows - rows.mean(axis=0)) / spread for rows in (harmless, patches)]
+    covariance = sum(rows.T @ rows / (2 * len(rows)) for rows in centred) + _SHRINKAGE * np.eye(len(spread))
+    step = patches.mean(axis=0) - harmless.mean(axis=0)
+    direction = np.linalg.solve(covariance, step / spread) / spread
+    return direction / (direction @ step)

@@ -13,7 +13,7 @@ from unpatch.detector.detector_file import DetectorInfo, SecondLook
 from unpatch.detector.filling import fill
 from unpatch.detector.findings import Box, Finding, Region, score_of
 from unpatch.detector.localising import suspicion_maps
-from unpatch.detector.outlining import outlined
+from unpatch.detector.outlining import outlined, with_its_neighbours
 from unpatch.detector.recognising import unfamiliar_parts
 from unpatch.detector.session import Stages
 from unpatch.detector.windows import cover_of, extent_of, window, window_box
@@ -24,7 +24,10 @@ LOOKS_PER_AREA = 24
 """The bound on the verifier's work, for each reference area scanned. Candidates past it are flagged, and counted."""
 _LONGEST_SHAPE = 2  # A longer strip is judged as a row of pictures of this shape.
 _COVERED = 0.75  # A region with this share under another adds nothing to it.
+_MOST_CELLS = 36
+_DETAIL_CELLS = 12
 _MUCH_LARGER = 3
+_SMALL_SHARE = 1 / 20  # of the picture
 
 
 @dataclass(frozen=True)
@@ -88,7 +91,7 @@ class _Hearing:
             evidence, region = self._weigh(candidate, rough)
             if evidence <= self.info.threshold:
                 passed.append((evidence, region.box))
-            elif not self._flag(replace(region, score=score_of(evidence))):
+            elif not self._flag(replace(self._covering(candidate, region), score=score_of(evidence))):
                 continue
             highest = max(highest, evidence)
         regions = tuple(sorted(self.regions, key=lambda region: -region.score))
@@ -103,15 +106,27 @@ class _Hearing:
         if evidence <= look.doubt:
             return evidence - look.most, rough
         if evidence < look.sure and not self.looks_left:
-            evidence += look.most - self._grain_allowance
+            evidence += look.most - self._allowance(rough, look)
             self.unverified += evidence > self.info.threshold
             return evidence, rough
         region = outlined(self.picture, rough, self.graph)
         if evidence >= look.sure:
-            return evidence + look.most - self._grain_allowance, region
+            return evidence + look.most - self._allowance(region, look), region
         self.looks_left -= 1
         opinion = self._opinion(region.box if "outline" in self.graph.inputs else candidate.bounds, look)
-        return evidence + look.weight * opinion - self._grain_allowance, region
+        if evidence > look.sure / 2 and (detail := self._detail(candidate)):
+            opinion = max(opinion, self._opinion(detail, look))
+        return evidence + look.weight * opinion - self._allowance(region, look), region
+
+    def _detail(self, candidate: Candidate) -> Box | None:
+        """A part of a candidate that is so large for its scale that a window on all of it would blur what was seen."""
+        if max(candidate.cells.shape) <= _MOST_CELLS or "outline" not in self.graph.inputs:
+            return None
+        reach = round(_DETAIL_CELLS * candidate.cell[0] / 2)
+        left, top, right, bottom = candidate.bounds
+        x = round(min(max(candidate.peak[0], left + reach), right - reach))
+        y = round(min(max(candidate.peak[1], top + reach), bottom - reach))
+        return max(left, x - reach), max(top, y - reach), x + reach, y + reach
 
     def _opinion(self, bounds: Box, look: SecondLook) -> float:
         """With the much smaller patches in it filled, or a plate would be flagged for the patch that lies on it."""
@@ -123,6 +138,9 @@ class _Hearing:
                 fill(pixels, Finding(True, 1, look.side, look.side, (Region.of_mask(cover, score=1),)))
         logit = self.graph(pixels[None], verify=np.array(True), extent=extent_of(box))
         return logit.clip(-look.limit, look.limit).item()
+
+    def _covering(self, candidate: Candidate, outline: Region) -> Region:
+        return with_its_neighbours(outline, candidate) if "outline" in self.graph.inputs else outline
 
     def _flag(self, region: Region) -> bool:
         """False if the detector was taught that all of it is harmless."""
@@ -144,6 +162,13 @@ class _Hearing:
         # An unfamiliar part of a familiar thing is more often a hand in front of it than a patch.
         return [outlined(self.picture, part, self.graph) for part in parts if self._opinion(part.box, look) > 0]
 
+    def _allowance(self, region: Region, look: SecondLook) -> float:
+        """For the verifier's own errors."""
+        short, long = sorted(self.picture.shape[:2])
+        share = region.pixels.size / (short * min(long, _LONGEST_SHAPE * short))
+        smallness = max(0, math.log(_SMALL_SHARE / share))
+        return look.smallness_slope * smallness + (look.grain_slope and look.grain_slope * self._grain)
+
     @cached_property
-    def _grain_allowance(self) -> float:
-        return self.info.grain_slope * grain_of(self.suspicion.finest) if self.info.grain_slope else 0
+    def _grain(self) -> float:
+        return grain_of(self.suspicion.finest)

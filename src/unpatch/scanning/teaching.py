@@ -27,10 +27,10 @@ from unpatch.threats import Pasted, rng_for
 MOST_SAMPLES = 8000
 _WINDOWS = 320  # to sample, over all places
 _WINDOWS_A_PLACE = (4, 80)
-_NEAR_ALARMS = 10  # In a folder, a place is taught if it would be flagged at this many times the false-alarm rate.
+_NEAR_ALARMS = 20  # In a folder, a place is taught if it would be flagged at this many times the false-alarm rate.
 # Familiar things lie nearer than all but a few known patches do, with a margin for unknown ones.
 _NEAREST_PATCHES = 0.1
-_MARGIN = 0.9
+_MARGIN = 0.72
 
 
 @dataclass(frozen=True)
@@ -146,16 +146,24 @@ def _taught(study: _Study, scanner: Scanner) -> Taught:
     lessons = [np.vstack(study.samples)]
     if scanner.info.taught:
         lessons.append(scanner.info.taught.rows)
-    taught = Taught.of(np.vstack([rng.permutation(rows)[: MOST_SAMPLES // len(lessons)] for rows in lessons]))
+    rows = np.vstack([rng.permutation(rows)[: MOST_SAMPLES // len(lessons)] for rows in lessons])
 
-    def distance(trial: Pasted) -> float:
-        """That of the patch's strangest spot."""
-        spots = spots_of(trial.picture, Region.of_mask(trial.mask, score=1), scanner.info, scanner.graph)
-        return float(taught.distances(spots.features).max(initial=0))
+    def features(trial: Pasted) -> np.ndarray:
+        return spots_of(trial.picture, Region.of_mask(trial.mask, score=1), scanner.info, scanner.graph).features
 
-    trials = pasted_trials(study.backdrops, known_patches()[::2], "radius")
-    distances = [each for each in ordered_map(distance, (trial for trial in trials if trial.mask.any())) if each]
-    return replace(taught, radius=round(_MARGIN * float(np.quantile(distances or [0], _NEAREST_PATCHES)), 4))
+    # Each half is measured against a lesson from the other, as a patch of a new kind would be.
+    halves = []
+    for first in (0, 2):
+        trials = pasted_trials(study.backdrops, known_patches()[first::4], f"radius {first}")[: TRIALS // 2]
+        halves.append([spots for spots in ordered_map(features, trials) if len(spots)])
+    if not all(halves):
+        raise UnpatchError("the pictures are too small to try patches on")
+    strangest = []
+    for fitted, measured in (halves, halves[::-1]):
+        lesson = Taught.of(rows, np.vstack(fitted))
+        strangest += [lesson.strangeness(spots).max() for spots in measured]
+    radius = round(_MARGIN * float(np.quantile(strangest, _NEAREST_PATCHES)), 4)
+    return replace(Taught.of(rows, np.vstack(halves[0] + halves[1])), radius=radius)
 
 
 def _alarms(backdrops: Sequence[Backdrop], info: DetectorInfo, scanner: Scanner) -> int:

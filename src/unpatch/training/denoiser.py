@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from unpatch.detector.denoising import GENTLE_STRENGTH, despeckle
+from unpatch.detector.denoising import despeckle
 from unpatch.media import Picture, list_pictures
 from unpatch.media.discovery import Sources
 from unpatch.models.backbones import Normalise, load_timm
@@ -38,7 +38,7 @@ JUDGED_SHARE = 0.2  # This many steps again are judged.
 JUDGES = {"resnet18.tv_in1k": (2, 3, 4), "convnext_tiny.fb_in1k": (2, 3), "deit_tiny_patch16_224.fb_in1k": (7, 11)}
 JUDGE_WEIGHT = 0.5
 GRID_WEIGHT = 1.0
-STRENGTHS = (GENTLE_STRENGTH, GENTLE_STRENGTH, 1)  # At which the result is judged.
+STRENGTHS = (0.5, 0.5, 1)  # At which the result is judged.
 ZOOM = (0.7, 1.1)
 SEVERITIES = {1: 0.2, 2: 0.4, 3: 0.2, 4: 0.1, 5: 0.1}
 MONOCHROME_SHARE = 0.06

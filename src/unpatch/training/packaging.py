@@ -10,7 +10,6 @@ import torch
 from torch import Tensor, nn
 
 from unpatch.detector import Scanner
-from unpatch.detector.denoising import grain_of
 from unpatch.detector.detector_file import DetectorInfo, ModelSource, stored_tensors, write_detector
 from unpatch.errors import UnpatchError
 from unpatch.media import Picture, resize_short_side
@@ -26,7 +25,6 @@ from unpatch.training.recipe import Recipe, VerifierRecipe
 from unpatch.training.verifier import Head
 
 _TAIL = 0.05  # of the clean scores, whose spread gives the allowance for size
-_HIGHEST = 0.015  # of them, whose rise gives the allowance for grain
 
 
 def load_localiser(model: ModelSource | None = None) -> Localiser:
@@ -74,18 +72,6 @@ def with_size_allowance(graph: bytes, info: DetectorInfo, validation: Materials)
     crops = _evidence(graph, info, map(paper_crop, validation.photos))
     tail = np.sort(crops)[-max(2, round(len(crops) * _TAIL)) :]
     return replace(info, size_slope=round(float((tail[1:] - tail[0]).mean()), 3))
-
-
-def with_grain_allowance(graph: bytes, info: DetectorInfo, validation: Materials, recipe: Recipe) -> DetectorInfo:
-    """So that noisy pictures raise no more false alarms than quiet ones. Otherwise they alone would set the threshold."""
-    rng = rng_for(recipe.seed, "grain")
-    quiet = [paper_crop(photo) for photo in validation.photos]
-    groups = [quiet, *([add_noise(crop, pick(NOISES, rng), severity, rng) for crop in quiet] for severity in (2, 5))]
-    highest = max(1, round(len(quiet) * _HIGHEST))
-    tails = np.array([np.sort(_evidence(graph, info, group))[-highest:].mean() for group in groups])
-    grains = np.array([np.mean(list(map(grain_of, group))) for group in groups])
-    slope = (tails - tails[0]) @ grains / (grains @ grains + 1e-6)
-    return replace(info, grain_slope=round(max(0, float(slope)), 3))
 
 
 def with_threshold(graph: bytes, info: DetectorInfo, validation: Materials, recipe: Recipe) -> DetectorInfo:

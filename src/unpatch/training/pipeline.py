@@ -27,7 +27,7 @@ from unpatch.training.fitting import fit_localiser
 from unpatch.training.joining import join_stages
 from unpatch.training.localiser import Localiser
 from unpatch.training.outliner import OutliningStage, fit_outliner
-from unpatch.training.packaging import load_localiser, with_grain_allowance, with_size_allowance, with_threshold
+from unpatch.training.packaging import load_localiser, with_size_allowance, with_threshold
 from unpatch.training.recipe import Recipe
 from unpatch.training.verifier import fit_verifier
 from unpatch.training.windows import WindowMaker
@@ -106,8 +106,7 @@ def train(
     held_out = replace(maker, materials=validation).collect(count, work / "validation windows", progress)
     verifier = fit_verifier(examples, held_out, encoder.early_width, info.calibration, recipe)
     graph = join_stages(localiser, encoder_files, verifier, outliner)
-    info = with_grain_allowance(graph, replace(info, second_look=verifier.second_look), validation, recipe)
-    info = with_threshold(graph, info, validation, recipe)
+    info = with_threshold(graph, replace(info, second_look=verifier.second_look), validation, recipe)
     write_detector(graph, info, path)
     return [path, fast]
 

@@ -28,12 +28,15 @@ class VerifierRecipe:
     whole_sides: Range = (200, 480)
     least_cover: float = 0.3
     """Of a window's middle. A sliver of a patch is neither a patch nor harmless."""
-    hidden: int = 256
+    hidden: int = 192
     dropout: float = 0.3
     epochs: int = 10
     weight_decay: float = 0.1
     look_share: float = 0.4
     """Of clean pictures."""
+    smallness_slope: float = 2.0
+    grain_slope: float = 2.0
+    """With these two, large and noisy validation pictures raise about as many false alarms as the rest."""
 
 
 @dataclass(frozen=True)

@@ -76,6 +76,8 @@ def fit_verifier(
         weight=_rounded(np.clip(of_verifier / max(of_localiser, 1e-3), *WEIGHTS)),
         limit=LIMIT,
         context=recipe.verifier.context,
+        smallness_slope=recipe.verifier.smallness_slope,
+        grain_slope=recipe.verifier.grain_slope,
     )
     return Verifier(early, full, (_rounded(min(low, 0)), _rounded(max(high, 0))), second_look)
 
