@@ -67,8 +67,11 @@ class Server:
     __enter__, __exit__ = start, kill
 
 
-def write_clip(data, path, number, rate, panning):
-    """A 720p scene with sensor noise and a passer-by, in which a patch shows for three seconds."""
+def write_clip(data, path, number, rate, scene_kind):
+    """A 720p scene with sensor noise, in which a patch shows for three seconds.
+
+    Someone walks through a still one for a third of the time, and through a busy or panning one all the time.
+    """
     rng = np.random.default_rng(number)
     photos = list_pictures(data / "coco")
     scene = resize(read_picture(photos[number]), 1280 + 20 * LOOP, 720)
@@ -83,8 +86,9 @@ def write_clip(data, path, number, rate, panning):
         stream.codec_context.width, stream.codec_context.height = 1280, 720
         for frame in range(LOOP * rate):
             second = frame / rate
-            picture = scene[:, round(20 * second * panning) :][:, :1280].copy()
-            picture[435:715, round(90 * second) :][:, :110] = passer_by
+            picture = scene[:, round(20 * second * (scene_kind == "panning")) :][:, :1280].copy()
+            if scene_kind != "still" or second < LOOP / 3:
+                picture[435:715, round(90 * second) :][:, :110] = passer_by
             if PATCH_FROM <= second < PATCH_UNTIL:
                 picture = threats.paste(picture, patch, where).picture
             picture = (picture + grain[rng.integers(40) :][:720]).clip(0, 255).astype(np.uint8)

@@ -22,7 +22,7 @@ GROUPS = {
     group.__name__: group
     for group in (
         *(scanning.startup, scanning.sizes, scanning.cleaning, scanning.folders, scanning.video),
-        *(service.service, watching.watching, watching.outages, watching.endurance),
+        *(service.service, watching.watching, watching.stillness, watching.outages, watching.endurance),
         *(reviewing.review, reviewing.teaching),
         *(research.dataset, research.encoding, research.audits, research.attack, research.memory),
     )

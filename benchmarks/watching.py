@@ -49,11 +49,11 @@ class Run:
 
 
 @contextmanager
-def watched(data, scratch, rate=5, panning=False, change="pass"):
-    clips = [scratch / f"{number}-{rate}-{panning}.mp4" for number in range(CAMERAS)]
+def watched(data, scratch, rate=5, scene="still", change="pass"):
+    clips = [scratch / f"{number}-{rate}-{scene}.mp4" for number in range(CAMERAS)]
     for number, clip in enumerate(clips):
         if not clip.exists():
-            write_clip(data, clip, number, rate, panning)
+            write_clip(data, clip, number, rate, scene)
     stop = threading.Event()
     with Server("mediamtx", scratch) as rtsp, Server("mosquitto", scratch) as broker:
         urls = [f"rtsp://127.0.0.1:{rtsp.port}/{number}" for number in range(CAMERAS)]
@@ -116,17 +116,29 @@ def keeping_up(job, run):
 
 def watching(data, scratch):
     for rate in (5, 25):
-        with watched(data, scratch, rate, panning=True) as run:
-            cores = cores_used(run, 3 * LOOP)
+        with watched(data, scratch, rate, "panning") as run:
+            cores = cores_used(run, 2 * LOOP)
         job = f"eight panning 720p cameras that send {rate} frames/s"
         yield Figure(job, "command", cores, "cores")
         yield from keeping_up(job, run)
-    with watched(data, scratch, change=_EVERY_FRAME) as run:
-        every_frame = cores_used(run, 2 * LOOP)
-    with watched(data, scratch) as run:
-        cores = cores_used(run, 2 * LOOP)
-    yield Figure("eight mostly still cameras", "command", cores, "cores", None, "scanning every frame", every_frame)
-    yield from keeping_up("eight mostly still cameras", run)
+
+
+def stillness(data, scratch):
+    for scene, job in (("still", "a third of the time"), ("busy", "all the time")):
+        with watched(data, scratch, scene=scene, change=_EVERY_FRAME) as run:
+            every_frame = cores_used(run, LOOP)
+        with watched(data, scratch, scene=scene) as run:
+            cores = cores_used(run, LOOP)
+        yield Figure(
+            f"eight fixed cameras, with a passer-by {job}",
+            "command",
+            cores,
+            "cores",
+            None,
+            "scanning every frame",
+            every_frame,
+        )
+        yield from keeping_up(f"eight fixed cameras, with a passer-by {job}", run)
 
 
 def outages(data, scratch):

@@ -28,4 +28,5 @@ def serve(
 
     settings = service.Settings(token, max_body_mb, queue, timeout)
     scanner = Scanner(model, false_alarm_rate, threads, device, round(max_megapixels * 1e6), max_frames)
+    shell.one_thread_for_opencv()
     service.serve(port, host, scanner, settings)

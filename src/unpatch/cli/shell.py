@@ -89,6 +89,13 @@ def _stopping_as_on_ctrl_c() -> Iterator[None]:
         signal.signal(signal.SIGTERM, earlier)
 
 
+def one_thread_for_opencv() -> None:
+    """For a process that already keeps each core busy, where OpenCV's own threads would only spin."""
+    import cv2
+
+    cv2.setNumThreads(1)
+
+
 def printable(text: object) -> str:
     """Spells out control characters, so that a file's name cannot steer the terminal."""
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in str(text))

@@ -37,6 +37,7 @@ def watch(
     config = _config(sources)
     cameras = [camera if rate is None else replace(camera, rate=rate) for camera in config.cameras]
     scanner = Scanner(model, false_alarm_rate, threads, device)
+    shell.one_thread_for_opencv()
     logging.basicConfig(format="unpatch: %(message)s")
     stop = threading.Event()
 

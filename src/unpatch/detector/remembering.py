@@ -15,6 +15,7 @@ from unpatch.media import Picture
 REFRESH_EVERY = 50  # frames, after which all is scanned afresh
 _CHANGE = 6  # A block has changed when its values differ by more than this many grey levels, on average.
 _BLOCK = 8
+_GLIMPSE_SIDE = 320
 _REACH = 2  # How many paddings away from a change the localiser's map is replaced.
 _CONTEXT = 1  # How many more it is shown.
 _MOST_REDONE = 0.6  # of the picture. Past that, one pass over all of it is cheaper.
@@ -33,13 +34,29 @@ class SceneScanner:
         self._info = info
         self._stages: Stages = graph
         self._frames = 0
+        self._latest: tuple[Picture, Finding] | None = None
 
     def scan(self, picture: Picture) -> Finding:
         if self._info.pyramid and self._frames % REFRESH_EVERY == 0:
             self._stages = _Remembering(self._graph, self._info.pyramid)
+            self._latest = None
         self._frames += 1
-        [verdict] = judge_pictures([picture], self._info, self._stages)
-        return verdict.finding(picture)
+        glimpse = _glimpse(picture)
+        if (
+            self._latest is None
+            or self._latest[0].shape != glimpse.shape
+            or _changed(self._latest[0], glimpse, _BLOCK).any()
+        ):
+            [verdict] = judge_pictures([picture], self._info, self._stages)
+            self._latest = glimpse, verdict.finding(picture)
+        return self._latest[1]
+
+
+def _glimpse(picture: Picture) -> Picture:
+    """Enough of its pixels to show that nothing has changed, which spares even the resizing."""
+    step = max(1, min(picture.shape[:2]) // _GLIMPSE_SIDE)
+    height, width = (max(_BLOCK, side // step) for side in picture.shape[:2])
+    return cv2.resize(picture, (width, height), interpolation=cv2.INTER_NEAREST)
 
 
 @dataclass(frozen=True)

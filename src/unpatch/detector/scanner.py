@@ -142,6 +142,7 @@ class Scanner:
 
     @cached_property
     def _single(self) -> "Scanner":
+        self.graph.rest()  # Its callers seldom use this one too.
         return Scanner(*self._arguments(threads=1))
 
     @cached_property

@@ -47,11 +47,10 @@ class Graph:
 
     def __call__(self, pictures: np.ndarray, **others: np.ndarray) -> np.ndarray:
         """Of `others`, the graph gets those that it has an input for."""
-        if self._session is None:
-            self._session = open_session(self.path, self.threads, self.device)
+        session = self._session = self._session or open_session(self.path, self.threads, self.device)
         feeds = {name: others.get(name, zeros) for name, zeros in self.inputs.items()}
         try:
-            output = self._session.run(None, {"pictures": pictures, **feeds})[0]
+            output = session.run(None, {"pictures": pictures, **feeds})[0]
         except Exception as error:  # ONNX Runtime's errors share no base class.
             if isinstance(error, MemoryError) or "alloc" in str(error).lower():
                 raise OutOfMemoryError("there is not enough memory to scan the picture") from error
@@ -59,6 +58,10 @@ class Graph:
         if not np.isfinite(output.sum()):
             raise DamagedFileError(f"{self.path} is damaged: its output is not a number")
         return output
+
+    def rest(self) -> None:
+        """Frees its memory until it is next called."""
+        self._session = None
 
     def _abandon_session(self) -> None:
         """In a forked child its threads are gone, and freeing it would wait for them for ever."""
