@@ -9,13 +9,14 @@ from samples import patched, photo
 
 from unpatch import Scanner
 from unpatch.detector import remembering
+from unpatch.detector.changes import ShrunkFrames
 from unpatch.detector.remembering import SceneScanner
 from unpatch.media import resize
 from unpatch.metrics import iou
 from unpatch.watching import Camera
 from unpatch.watching.patch_alerts import PatchAlerts
 
-SCENE = resize(photo("rocket"), 800, 512)
+SCENE = resize(photo("rocket"), 1280, 720)
 
 
 class CountingGraph:
@@ -35,21 +36,30 @@ def with_grain(picture, seed):
 def test_only_what_changes_is_scanned_again(scanner):
     graph = CountingGraph(scanner.graph)
     scene = SceneScanner(graph, scanner.info)
-    poster = patched(SCENE, (600, 60, 690, 150))
+    poster = patched(SCENE, (900, 60, 1020, 180))
     first = scene.scan(poster.picture)
     whole, windows = graph.pixels, graph.windows
     assert first == scanner.scan(poster.picture)
     assert all(scene.scan(with_grain(poster.picture, seed)).regions[0].box == first.regions[0].box for seed in range(3))
     assert (graph.pixels, graph.windows) == (whole, windows)
-    second = patched(poster.picture, (100, 300, 160, 360))
+    second = patched(poster.picture, (100, 300, 190, 390))
     assert iou(scene.scan(second.picture).mask, poster.mask | second.mask) > 0.8
     assert graph.pixels < 1.3 * whole
     assert not scene.scan(SCENE).patched
 
 
+def test_a_frame_that_is_shrunk_piece_by_piece_is_as_if_shrunk_whole():
+    frames, moved = ShrunkFrames(), patched(SCENE, (333, 217, 471, 355)).picture
+    for frame in (SCENE, moved):
+        assert frames.take(frame)
+        shrunk = frames.resize(frame, 910, 512)
+    assert np.abs(shrunk.astype(int) - resize(moved, 910, 512)).max() <= 1
+    assert not frames.take(moved)
+
+
 def test_a_patch_that_fades_in_by_a_grey_level_a_frame_is_found(scanner, monkeypatch):
     monkeypatch.setattr(remembering, "REFRESH_EVERY", 1000)
-    scene, final = SceneScanner(scanner.graph, scanner.info), patched(SCENE, (100, 300, 170, 370))
+    scene, final = SceneScanner(scanner.graph, scanner.info), patched(SCENE, (100, 300, 200, 400))
     for share in np.linspace(0, 1, 120):
         finding = scene.scan(cv2.addWeighted(final.picture, share, SCENE, 1 - share, 0))
     assert iou(finding.mask, final.mask) > 0.7

@@ -1,6 +1,6 @@
 """From a picture to a map of suspicion, through the localiser at several scales."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import cv2
 import numpy as np
@@ -14,10 +14,14 @@ from unpatch.media import Picture, resize
 # Long strips are scanned in overlapping pieces, so that memory does not grow with their length.
 _PIECE, _OVERLAP = 2048, 128
 
+Resize = Callable[[Picture, int, int], Picture]
 
-def suspicion_maps(pictures: Sequence[Picture], pyramid: Pyramid, network: Network) -> Iterator[Suspicion]:
+
+def suspicion_maps(
+    pictures: Sequence[Picture], pyramid: Pyramid, network: Network, shrink: Resize = resize
+) -> Iterator[Suspicion]:
     """For pictures of one size."""
-    levels = list(zip(*(_levels(picture, pyramid) for picture in pictures), strict=True))
+    levels = list(zip(*(_levels(picture, pyramid, shrink) for picture in pictures), strict=True))
     height, width = pictures[0].shape[:2]
     cells = [(pyramid.stride * width / each.shape[1], pyramid.stride * height / each.shape[0]) for each, *_ in levels]
     for finest, *maps in zip(levels[0], *(_logits(level, pyramid, network) for level in levels), strict=True):
@@ -25,13 +29,13 @@ def suspicion_maps(pictures: Sequence[Picture], pyramid: Pyramid, network: Netwo
         yield Suspicion(scales, finest)
 
 
-def _levels(picture: Picture, pyramid: Pyramid) -> Iterator[Picture]:
+def _levels(picture: Picture, pyramid: Pyramid, shrink: Resize) -> Iterator[Picture]:
     height, width = picture.shape[:2]
     short = min(height, width)
     # Thumbnails are enlarged, though never so far that a sliver becomes a huge picture.
     scale = min(pyramid.finest / short, max(1, min(pyramid.coarsest / short, 4, _PIECE / max(height, width))))
     while True:
-        picture = resize(picture, max(1, round(width * scale)), max(1, round(height * scale)))
+        picture = shrink(picture, max(1, round(width * scale)), max(1, round(height * scale)))
         yield picture
         scale /= pyramid.step
         if short * scale < pyramid.coarsest:

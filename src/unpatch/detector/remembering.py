@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from unpatch.detector.changes import ShrunkFrames, boxes_around, changed_squares
 from unpatch.detector.detector_file import DetectorInfo, Pyramid
 from unpatch.detector.findings import Finding
 from unpatch.detector.session import Graph, Stages
@@ -13,9 +14,6 @@ from unpatch.detector.verdicts import judge_pictures
 from unpatch.media import Picture
 
 REFRESH_EVERY = 50  # frames, after which all is scanned afresh
-_CHANGE = 6  # A block has changed when its values differ by more than this many grey levels, on average.
-_BLOCK = 8
-_GLIMPSE_SIDE = 320
 _REACH = 2  # How many paddings away from a change the localiser's map is replaced.
 _CONTEXT = 1  # How many more it is shown.
 _MOST_REDONE = 0.6  # of the picture. Past that, one pass over all of it is cheaper.
@@ -34,29 +32,18 @@ class SceneScanner:
         self._info = info
         self._stages: Stages = graph
         self._frames = 0
-        self._latest: tuple[Picture, Finding] | None = None
+        self._shrunk = ShrunkFrames()
+        self._latest: Finding | None = None
 
     def scan(self, picture: Picture) -> Finding:
         if self._info.pyramid and self._frames % REFRESH_EVERY == 0:
             self._stages = _Remembering(self._graph, self._info.pyramid)
-            self._latest = None
+            self._shrunk = ShrunkFrames()
         self._frames += 1
-        glimpse = _glimpse(picture)
-        if (
-            self._latest is None
-            or self._latest[0].shape != glimpse.shape
-            or _changed(self._latest[0], glimpse, _BLOCK).any()
-        ):
-            [verdict] = judge_pictures([picture], self._info, self._stages)
-            self._latest = glimpse, verdict.finding(picture)
-        return self._latest[1]
-
-
-def _glimpse(picture: Picture) -> Picture:
-    """Enough of its pixels to show that nothing has changed, which spares even the resizing."""
-    step = max(1, min(picture.shape[:2]) // _GLIMPSE_SIDE)
-    height, width = (max(_BLOCK, side // step) for side in picture.shape[:2])
-    return cv2.resize(picture, (width, height), interpolation=cv2.INTER_NEAREST)
+        if self._shrunk.take(picture) or self._latest is None:
+            [verdict] = judge_pictures([picture], self._info, self._stages, self._shrunk.resize)
+            self._latest = verdict.finding(picture)
+        return self._latest
 
 
 @dataclass(frozen=True)
@@ -82,7 +69,7 @@ class _Remembering:
     def _window(self, pictures: np.ndarray, others: dict[str, np.ndarray]) -> np.ndarray:
         stage = tuple((name, value.tobytes()) for name, value in others.items())
         for earlier in reversed(self._windows):
-            if earlier.stage == stage and not _changed(earlier.pictures[0], pictures[0], _BLOCK).any():
+            if earlier.stage == stage and not changed_squares(earlier.pictures[0], pictures[0]).any():
                 return earlier.output
         self._windows.append(_Answer(pictures, stage, self._graph(pictures, **others)))
         return self._windows[-1].output
@@ -97,13 +84,11 @@ class _Remembering:
         """Brings the first two up to date, unless too much has changed."""
         unit = self._pyramid.padding  # Pieces on this grid meet the network's strides as the whole does.
         cells = unit // self._pyramid.stride
-        changed = _changed(scanned, picture, unit)
+        changed = changed_squares(scanned, picture, unit)
         if not changed.any():
             return True
         stale = cv2.dilate(changed.view(np.uint8), np.ones((2 * _REACH + 1,) * 2, np.uint8))
-        boxes = [
-            cv2.boundingRect(each) for each in cv2.findContours(stale, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
-        ]
+        boxes = boxes_around(stale)
         if (
             sum((width + 2 * _CONTEXT) * (height + 2 * _CONTEXT) for *_, width, height in boxes)
             > _MOST_REDONE * stale.size
@@ -122,11 +107,3 @@ class _Remembering:
 
 def _area(left: int, top: int, right: int, bottom: int, unit: int) -> tuple[slice, slice]:
     return slice(top * unit, bottom * unit), slice(left * unit, right * unit)
-
-
-def _changed(before: Picture, after: Picture, unit: int) -> np.ndarray:
-    """For each square of `unit` pixels, whether a block in it has changed."""
-    height, width = after.shape[:2]
-    difference = cv2.transform(cv2.absdiff(before, after), np.full((1, 3), 1 / 3))
-    changed = cv2.resize(difference, (width // _BLOCK, height // _BLOCK), interpolation=cv2.INTER_AREA) > _CHANGE
-    return cv2.resize(changed * np.float32(1), (width // unit, height // unit), interpolation=cv2.INTER_AREA) > 0

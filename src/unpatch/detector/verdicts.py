@@ -12,7 +12,7 @@ from unpatch.detector.denoising import grain_of
 from unpatch.detector.detector_file import DetectorInfo, SecondLook
 from unpatch.detector.filling import fill
 from unpatch.detector.findings import Box, Finding, Region, score_of
-from unpatch.detector.localising import suspicion_maps
+from unpatch.detector.localising import Resize, suspicion_maps
 from unpatch.detector.outlining import outlined, with_its_neighbours
 from unpatch.detector.recognising import unfamiliar_parts
 from unpatch.detector.session import Stages
@@ -44,10 +44,12 @@ class Verdict:
         return replace(finding, unverified=self.unverified, suspect=self.suspect)
 
 
-def judge_pictures(pictures: Sequence[Picture], info: DetectorInfo, graph: Stages) -> list[Verdict]:
+def judge_pictures(
+    pictures: Sequence[Picture], info: DetectorInfo, graph: Stages, shrink: Resize = resize
+) -> list[Verdict]:
     """For pictures of one size."""
     if info.pyramid:
-        maps = suspicion_maps(pictures, info.pyramid, graph)
+        maps = suspicion_maps(pictures, info.pyramid, graph, shrink)
         return [judge(*pair, info, graph) for pair in zip(pictures, maps, strict=True)]
     side = info.input_side or 0
     height, width = pictures[0].shape[:2]
