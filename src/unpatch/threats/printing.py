@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from unpatch.media import Picture, PictureSource, read_picture
+from unpatch.media.saving import encode_jpeg
 from unpatch.threats.pasting import as_rgba
 from unpatch.threats.seeds import Seed
 
@@ -48,8 +49,7 @@ def photograph(picture: PictureSource, seed: Seed = 0) -> Picture:
 
 def jpeg(picture: Picture, quality: int) -> Picture:
     """The picture after a round trip through JPEG."""
-    encoded = cv2.imencode(".jpg", cv2.cvtColor(picture, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, quality])[1]
-    return cv2.imdecode(encoded, cv2.IMREAD_COLOR_RGB)
+    return cv2.imdecode(np.frombuffer(encode_jpeg(picture, quality), np.uint8), cv2.IMREAD_COLOR_RGB)
 
 
 def _swell(width: int, height: int, rng: np.random.Generator) -> np.ndarray:
