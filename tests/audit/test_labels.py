@@ -1,6 +1,7 @@
 import contextlib
 import io
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
+from scipy.io import savemat
 
 from unpatch import UnpatchError
 from unpatch.audit.coco import Matches, read_annotations
@@ -132,3 +134,19 @@ def test_map_equals_pycocotools_with_crowds_empty_photos_and_gaps_in_the_ids(tmp
     assert Matches(truths, ours).mean_average_precision(np.arange(6)) == pytest.approx(reference.stats[0])
     with pytest.raises(UnpatchError, match="classes that the model lacks"):
         read_annotations(path, under(*(image["file_name"] for image in images)), {0: "giraffe"})
+
+
+@pytest.mark.parametrize("given", ["kit.tar.gz", "kit", "kit/data/ILSVRC2012_validation_ground_truth.txt"])
+def test_imagenets_development_kit_gives_the_usual_indices(tmp_path, given):
+    data = tmp_path / "kit/data"
+    data.mkdir(parents=True)
+    # Its own first two classes are the kit fox and the English setter.
+    synsets = np.array([(1, "n02119789"), (2, "n02100735")], [("ILSVRC2012_ID", object), ("WNID", object)])
+    savemat(data / "meta.mat", {"synsets": synsets[:, None]})
+    (data / "ILSVRC2012_validation_ground_truth.txt").write_text("2\n1\n2\n")
+    shutil.make_archive(tmp_path / "kit", "gztar", tmp_path, "kit")
+    photos = [tmp_path / f"val/ILSVRC2012_val_0000000{number}.JPEG" for number in (2, 3)]
+    assert read_labels(tmp_path / given, tmp_path / "val", photos, ClassNames(1000)) == [278, 212]
+    (data / "meta.mat").unlink()
+    with pytest.raises(UnpatchError, match="whole development kit"):
+        read_labels(data, tmp_path / "val", photos, ClassNames(1000))

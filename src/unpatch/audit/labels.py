@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
+from unpatch.audit.devkit import is_devkit, read_devkit
 from unpatch.errors import UnpatchError
 from unpatch.models.class_names import ClassNames
 from unpatch.storage.tables import from_text, read_table, read_text
@@ -46,7 +47,7 @@ _KAGGLE_BOXES = re.compile(r"(n\d{8})( \d+){4}.*")
 def read_labels(table: Path, folder: Path, photos: Sequence[Path], classes: ClassNames) -> list[int]:
     """A row may give a photo's path, or its name alone where that is unique. Rows for other photos are passed over."""
     rows: dict[str, list[tuple[tuple[str, ...], int, str]]] = defaultdict(list)
-    for line, file, label in _rows(table, classes):
+    for line, file, label in read_devkit(table) if is_devkit(table) else _rows(table, classes):
         if parts := _parts(from_text(file)):
             rows[parts[-1]].append((parts, line, label))
     labels, claimed = [], dict[int, Path]()

@@ -19,20 +19,20 @@ from unpatch.models.backbones import Normalise, load_timm
 from unpatch.models.compute import fast_precision, prepare_for_training
 from unpatch.models.encoders import Encoder, load_nasnet
 
-BASELINES = ("mobilenetv2", "nasnet-mobile")
-EPOCHS, BATCH, RATE = 5, 32, 1e-3
+_FROM_TIMM = {"mobilenetv2": "mobilenetv2_100.ra_in1k", "efficientnet-b0": "efficientnet_b0.ra_in1k"}
+BASELINES = (*_FROM_TIMM, "nasnet-mobile")
+EPOCHS = 5
+BATCH = 32
+RATE = 1e-3
 
 
 def split_baseline(name: str, pretrained: bool = True) -> tuple[Encoder, nn.Module, int]:
     """The frozen trunk, the stages to fine-tune, and how many channels they give."""
-    if name == "mobilenetv2":
-        net = load_timm("mobilenetv2_100.ra_in1k", pretrained)
+    if name in _FROM_TIMM:
+        net = load_timm(_FROM_TIMM[name], pretrained)
         trunk = nn.Sequential(net.conv_stem, net.bn1, *net.blocks[:5])
-        return (
-            Encoder(name, trunk, Normalise.like(net), _trunk),
-            nn.Sequential(*net.blocks[5:], net.conv_head, net.bn2),
-            1280,
-        )
+        top = nn.Sequential(*net.blocks[5:], net.conv_head, net.bn2)
+        return Encoder(name, trunk, Normalise.like(net), _trunk), top, net.num_features
     features = load_nasnet(pretrained).features
     return Encoder(name, _NasnetTrunk(features), Normalise.imagenet(), _trunk), _NasnetTop(features.stage3), 1056
 

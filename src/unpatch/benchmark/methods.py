@@ -65,7 +65,7 @@ class MethodMaker:
         else:
             raise UnpatchError(
                 f"unknown method {name!r}. Give ENCODER+CLASSIFIER (one of {', '.join(CLASSIFIERS)}), "
-                f"finetune-mobilenetv2, finetune-nasnet-mobile, {', '.join(OURS)}, a detector file or module:factory"
+                f"finetune-NAME (one of {', '.join(BASELINES)}), {', '.join(OURS)}, a detector file or module:factory"
             )
         allowed = (
             ["noise"] if base == "windows" else list(AUGMENTATIONS)

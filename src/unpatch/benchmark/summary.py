@@ -1,6 +1,6 @@
 """A benchmark's results as a table and plots."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping
 
 from unpatch.benchmark.protocol import MEAN, SETTINGS, Result
 from unpatch.report.plots import bars
@@ -23,16 +23,17 @@ class Results:
         return self._by_key.get((source, method, setting, patch, metric))
 
 
-def summary_tables(results: Results, methods: Sequence[str]) -> list[Part]:
+def summary_tables(results: Results, methods: Mapping[str, str]) -> list[Part]:
+    """`methods` gives each row's heading its method."""
     return [
         Table(
             metric,
             f"{title} of every method",
             ["source", "method", *SETTINGS],
             [
-                [source, method, *(figure_cell(results.get(source, method, s, metric=metric)) for s in SETTINGS)]
+                [source, heading, *(figure_cell(results.get(source, method, s, metric=metric)) for s in SETTINGS)]
                 for source in results.sources
-                for method in methods
+                for heading, method in methods.items()
             ],
             NOTE,
         )

@@ -54,7 +54,7 @@ def benchmark(
         table = summary.Results(results)
         parts = [
             summary.method_plot("accuracy", "Accuracy", table, table.methods, SETTINGS),
-            *summary.summary_tables(table, table.methods),
+            *summary.summary_tables(table, {name: name for name in table.methods}),
         ]
         write_table(out / "results.csv", map(asdict, results))
         write_parts(out, parts)

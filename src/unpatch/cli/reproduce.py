@@ -3,6 +3,7 @@ from typing import Annotated
 
 from typer import Option
 
+from unpatch import defaults
 from unpatch.cli import shell
 from unpatch.errors import needs_extra
 
@@ -12,7 +13,7 @@ def reproduce(
     coco: Annotated[Path, Option(metavar="DIR", help="COCO validation photos.")],
     out: shell.OutFolder,
     imagenet_labels: Annotated[
-        Path | None, Option(metavar="FILE", help="A table, if there are no class folders.")
+        Path | None, Option(metavar="FILE", help="The development kit or a table, if there are no class folders.")
     ] = None,
     coco_annotations: Annotated[Path | None, Option(metavar="FILE", help="COCO's instances JSON.")] = None,
     imagenet_train: Annotated[
@@ -21,11 +22,22 @@ def reproduce(
     coco_train: Annotated[Path | None, Option(metavar="DIR", help="Train on these, and only test on --coco.")] = None,
     feature_photos: Annotated[Path | None, Option(metavar="DIR", help="Other photos for the learning curves.")] = None,
     patches: shell.Patches = None,
-    photos: Annotated[int, Option(min=4, help="Clean photos a source, and as many that take patches.")] = 2000,
-    train_photos: Annotated[int, Option(min=2, help="Likewise, of those to train on.")] = 1200,
-    light_photos: Annotated[int, Option(min=1, help="At most this many for the light classifiers of Table 3.")] = 5000,
-    heavy_photos: Annotated[int, Option(min=1, help="At most this many for the heavy ones.")] = 5000,
-    object_photos: Annotated[int, Option(min=1, help="At most this many for the object detectors.")] = 5000,
+    photos: Annotated[
+        int, Option(min=4, help="Clean photos a source, and as many that take patches.")
+    ] = defaults.PAPER_PHOTOS,
+    train_photos: Annotated[
+        int, Option(min=2, help="Likewise, of those to train on.")
+    ] = defaults.PAPER_TRAINING_PHOTOS,
+    light_photos: Annotated[
+        int, Option(min=1, help="At most this many for the light classifiers of Table 3.")
+    ] = defaults.PAPER_ATTACKED_PHOTOS,
+    heavy_photos: Annotated[
+        int, Option(min=1, help="At most this many for the heavy ones.")
+    ] = defaults.PAPER_ATTACKED_PHOTOS,
+    object_photos: Annotated[
+        int, Option(min=1, help="At most this many for the object detectors.")
+    ] = defaults.PAPER_ATTACKED_PHOTOS,
+    quick: Annotated[bool, Option("--quick", help="A handful of photos, to check a setup in minutes.")] = False,
     part: Annotated[
         list[str] | None, Option(help="Only features, detection, classifiers or objects. Repeatable.")
     ] = None,
@@ -57,7 +69,7 @@ def reproduce(
             seed=seed,
             precision=precision,
         )
-        found = study.reproduce(plan, out, cache, device, progress)
+        found = study.reproduce(plan.quick() if quick else plan, out, cache, device, progress)
     for name, cause in found.not_measured.items():
         shell.say(f"Not measured: {name}, because {cause}")
     shell.say(f"Report: {out / 'report.html'}")

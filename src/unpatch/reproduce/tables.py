@@ -2,11 +2,10 @@
 
 import csv
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
-import cv2
 import numpy as np
 
 from unpatch.audit import Audit
@@ -16,14 +15,23 @@ from unpatch.benchmark.feature_study import CurvePoint
 from unpatch.benchmark.methods import OURS, PAPER_PAIRS
 from unpatch.benchmark.protocol import MEAN
 from unpatch.benchmark.summary import Results, method_plot, summary_tables
+from unpatch.media import resize
+from unpatch.media.saving import encode_png
 from unpatch.metrics import Estimate
 from unpatch.report.plots import curves
 from unpatch.report.study import Cell, Part, Plot, Table, figure_cell
-from unpatch.reproduce.plan import BASELINES, PAPER_CONDITIONS, RECOMMENDED, Plan
+from unpatch.reproduce.plan import BASELINES, OTHER_CHECKPOINTS, PAPER_CONDITIONS, RECOMMENDED, STAND_INS, Plan
 from unpatch.threats.dataset import Dataset
 
 Cells = list[str | Cell]
 _BY_PATCH = {5: "seen", 6: "unseen", 7: "seen+noise", 8: "unseen+noise"}
+# Whether a kind of image is patched and noisy, and how many the paper trains and tests on.
+_TABLE_2 = {
+    "clean": (False, False, (1200, 800)),
+    "patch": (True, False, (12000, 8000)),
+    "noise": (False, True, (0, 2400)),
+    "patch + noise": (True, True, (0, 24000)),
+}
 
 
 @cache
@@ -33,40 +41,46 @@ def _paper() -> dict[tuple[int, str, str, str], float]:
         return {(int(r["table"]), r["source"], r["row"], r["column"]): float(r["value"]) for r in csv.DictReader(file)}
 
 
-def summary(plan: Plan, not_measured: Mapping[str, str]) -> list[str]:
-    lines = [
-        f"Detection uses {plan.photos:,} clean and {plan.photos:,} patched photos a source, "
-        f"where the paper has 2,000 of each. Seed {plan.seed}, precision {plan.precision}. "
-        "Under each value are its 95% interval and the paper's value."
-    ]
-    return lines + [f"Not measured: {', '.join(not_measured)}. Their weights could not be had."] * bool(not_measured)
+def summary(plan: Plan, datasets: Mapping[str, Dataset], not_measured: Mapping[str, str]) -> list[str]:
+    lines = []
+    for source, dataset in datasets.items():
+        clean = Counter(sample.split for sample in dataset.samples if not (sample.patch or sample.noise))
+        lines.append(
+            f"Detection on {source} trains on {clean['train']:,} photos a class and tests on {clean['test']:,}, "
+            "where the paper has 1,200 and 800."
+        )
+    lines.append(
+        f"Seed {plan.seed}, precision {plan.precision}. Under each value are its 95% interval and the paper's value."
+    )
+    if not_measured:
+        lines.append(f"Not measured: {', '.join(not_measured)}. Their weights could not be had.")
+    return lines
 
 
 def dataset_parts(dataset: Dataset, sheet: np.ndarray) -> list[Part]:
     counts = Counter((bool(sample.patch), bool(sample.noise), sample.split) for sample in dataset.samples)
-    kinds = {"clean": (False, False, 1200, 800), "patch": (True, False, 12000, 8000)}
-    kinds |= {"noise": (False, True, 0, 2400), "patch + noise": (True, True, 0, 24000)}
-    rows: list[Cells] = [
-        [
-            name,
-            *(
-                Cell(f"{counts[p, n, split]:,}", (f"paper {count:,}",))
-                for split, count in (("train", train), ("test", test))
-            ),
-        ]
-        for name, (p, n, train, test) in kinds.items()
-    ]
-    png = cv2.imencode(".png", cv2.resize(sheet[..., ::-1], None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA))[
-        1
-    ].tobytes()
+    rows: list[Cells] = []
+    for name, (patched, noisy, papers) in _TABLE_2.items():
+        ours = [counts[patched, noisy, split] for split in ("train", "test")]
+        rows.append([name, *(Cell(f"{own:,}", (f"paper {paper:,}",)) for own, paper in zip(ours, papers, strict=True))])
+    smaller = resize(sheet, sheet.shape[1] // 2, sheet.shape[0] // 2)
     return [
-        Plot("figure1", "Figure 1: the dataset", png),
+        Plot("figure1", "Figure 1: the dataset", encode_png(smaller)),
         Table("table2", "Table 2: images a source", ["kind", "train", "test"], rows),
     ]
 
 
+def _with_stand_ins(names: Sequence[str], measured: Collection[str]) -> Iterator[tuple[str, str]]:
+    """Each row's heading, and whose figures it shows. After a model that was not measured comes its stand-in."""
+    for name in names:
+        yield (f"{name}, another {OTHER_CHECKPOINTS[name]}" if name in OTHER_CHECKPOINTS else name), name
+        if name not in measured and STAND_INS.get(name) in measured and STAND_INS[name] not in names:
+            yield f"{STAND_INS[name]}, a stand-in for {name}", STAND_INS[name]
+
+
 def detection_parts(plan: Plan, detection: Sequence[Result], augmentation: Sequence[Result]) -> list[Part]:
-    results, augmented = Results(detection), Results(augmentation)
+    results = Results(detection)
+    augmented = Results(augmentation)
     unseen = ("unseen", "unseen+noise")
     parts: list[Part] = [
         method_plot("figure2", "Figure 2: seen patches", results, PAPER_PAIRS, ["seen"]),
@@ -75,7 +89,7 @@ def detection_parts(plan: Plan, detection: Sequence[Result], augmentation: Seque
         method_plot(
             "figure5", "Figure 5: beside the baselines, and ours", results, [*BASELINES, RECOMMENDED, *OURS], unseen
         ),
-        *summary_tables(results, plan.methods),
+        *summary_tables(results, dict(_with_stand_ins(plan.methods, results.methods))),
         *(_by_patch(number, setting, results) for number, setting in _BY_PATCH.items()),
     ]
     rows: list[Cells] = [
@@ -108,47 +122,42 @@ def _by_patch(number: int, setting: str, results: Results) -> Table:
 
 
 def attack_parts(plan: Plan, audits: Sequence[Audit]) -> list[Part]:
-    by_model, parts = {each.model: each for each in audits}, list[Part]()
+    by_model = {each.model: each for each in audits}
     note = "In percent. Noise comes first, then the patch. The paper's photos differ: compare drops, not levels."
     if unlabelled := [each.model for each in audits if not each.labelled]:
         note += f" Without labels, {', '.join(unlabelled)} were scored against their own clean predictions."
 
-    def table(
-        number: int, title: str, source: str, models: Sequence[str], metric: str, columns: Sequence[str]
-    ) -> Table:
+    def table(number: int, title: str, metric: str, columns: Sequence[str]) -> Table:
+        source = "coco" if metric == "map" else "imagenet"
+        models = plan.object_detectors if metric == "map" else plan.classifiers
         rows: list[Cells] = []
-        for model in models:
+        for heading, model in _with_stand_ins(models, by_model):
             found = by_model.get(model)
-            cells = (
-                figure_cell(_figure(found, c, metric), _paper().get((number, source, model, c)), percent=True)
-                for c in columns
-            )
-            rows.append([model, f"{found.photos:,}" if found else "", *cells])
-        return Table(f"table{number}", f"Table {number}: {title}", ["model", "photos", *columns], rows, note)
+            papers = {key: _paper().get((number, source, OTHER_CHECKPOINTS.get(model, model), key)) for key in columns}
+            cells = [figure_cell(_figure(found, key, metric), papers[key], percent=True) for key in columns]
+            rows.append([heading, f"{found.photos:,}" if found else "", *cells])
+        relatives = [name for name in models if name not in by_model and STAND_INS.get(name) in models]
+        pointers = "".join(f" The stand-in for {name} is {STAND_INS[name]}." for name in relatives)
+        return Table(f"table{number}", f"Table {number}: {title}", ["model", "photos", *columns], rows, note + pointers)
 
+    parts: list[Part] = []
     if "classifiers" in plan.parts:
-        parts.append(table(3, "accuracy under attack", "imagenet", plan.classifiers, "accuracy", PAPER_CONDITIONS))
-        parts.append(table(4, "attack success", "imagenet", plan.classifiers, "attack_success", PAPER_CONDITIONS[1:]))
+        parts.append(table(3, "accuracy under attack", "accuracy", PAPER_CONDITIONS))
+        parts.append(table(4, "attack success", "attack_success", PAPER_CONDITIONS[1:]))
     if "objects" in plan.parts:
-        parts.append(
-            table(9, "mAP of object detectors", "coco", plan.object_detectors, "map", ("clean", "patch", "noise+patch"))
-        )
-    defended: list[Cells] = [
-        [
-            each.model,
-            row.metric,
-            row.condition,
-            figure_cell(each.row(row.condition, UNDEFENDED, row.metric), percent=True),
-            figure_cell(row, percent=True),
-        ]
-        for each in audits
-        for row in each.rows
-        if (row.defence, row.metric) == (DEFENDED, each.metric)
-    ]
-    header = ["model", "metric", "condition", "as it is", "with unpatch"]
-    return parts + [Table("defence", "With the defence", header, defended, "In percent. Not in the paper.")] * bool(
-        defended
-    )
+        parts.append(table(9, "mAP of object detectors", "map", ("clean", "patch", "noise+patch")))
+    if defended := list(_defended_rows(audits)):
+        header = ["model", "metric", "condition", "as it is", "with unpatch"]
+        parts.append(Table("defence", "With the defence", header, defended, "In percent. Not in the paper."))
+    return parts
+
+
+def _defended_rows(audits: Sequence[Audit]) -> Iterator[Cells]:
+    for audit in audits:
+        for row in audit.rows:
+            if row.defence == DEFENDED and row.metric == audit.metric:
+                figures = (audit.row(row.condition, UNDEFENDED), row)
+                yield [audit.model, row.metric, row.condition, *(figure_cell(each, percent=True) for each in figures)]
 
 
 def _figure(audit: Audit | None, column: str, metric: str) -> Estimate | None:
