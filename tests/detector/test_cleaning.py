@@ -6,6 +6,7 @@ from samples import NAMES, crop, encoded, patched, photo
 
 from unpatch import UnpatchError
 from unpatch.detector import denoising
+from unpatch.detector.session import Graph
 from unpatch.media import read_picture, resize
 from unpatch.threats import NOISES, add_noise
 from unpatch.threats.printing import jpeg
@@ -96,10 +97,17 @@ def test_noise_is_recognised_in_colour_in_grey_and_after_jpeg(kind, severity):
     assert denoising.is_noisy(noisy[..., [1, 1, 1]])
 
 
+def test_a_small_picture_gets_the_better_denoiser(scanner):
+    noisy = add_noise(crop(3), "gaussian")
+    narrow = denoising.denoise(noisy, Graph(denoising.NARROW.path), strength=1)
+    assert cv2.PSNR(scanner.clean(noisy, denoise=True, full_strength=True), crop(3)) > cv2.PSNR(narrow, crop(3)) + 0.5
+
+
+@pytest.mark.parametrize("side", [384, 512])
 @pytest.mark.parametrize("level", [60, 128, 200])
-def test_the_denoiser_draws_no_grid(scanner, level):
-    noisy = add_noise(np.full((512, 512, 3), level, np.uint8), "gaussian")
-    by_phase = scanner.clean(noisy, denoise=True, full_strength=True).reshape(64, 8, 64, 8, 3).mean((0, 2))
+def test_neither_denoiser_draws_a_grid(scanner, level, side):
+    noisy = add_noise(np.full((side, side, 3), level, np.uint8), "gaussian")
+    by_phase = scanner.clean(noisy, denoise=True, full_strength=True).reshape(side // 8, 8, -1, 8, 3).mean((0, 2))
     assert by_phase.std((0, 1)).max() < 0.5  # grey levels
 
 

@@ -138,7 +138,7 @@ def test_train_makes_working_detectors_from_the_shipped_one(tmp_path, monkeypatc
 
 
 def test_a_short_run_of_the_denoiser_already_reduces_noise(tmp_path, monkeypatch):
-    monkeypatch.setattr(denoiser, "JUDGED_SHARE", 0.012)  # One step for each judge.
+    monkeypatch.setattr(denoiser, "NARROW", replace(denoiser.NARROW, judged_share=0.012))  # One step for each judge.
     photos = photo_folder(tmp_path / "photos", 8)
     assert run("train-denoiser", photos, "--out", tmp_path / "d.onnx", "--steps", 250).exit_code == 0
     noisy = (crop(20) + np.random.default_rng(0).normal(0, 40, (224, 224, 3))).clip(0, 255).astype(np.uint8)

@@ -3,6 +3,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from unpatch import defaults
 from unpatch.cli import shell
 from unpatch.errors import needs_extra
 
@@ -20,9 +21,11 @@ def train(
     start_from: Annotated[
         str | None, Option(metavar="FILE", help="Train this detector further: a file, or default.")
     ] = None,
-    bank: Annotated[int, Option(min=1, help="How many patches to optimise.")] = 1600,
-    steps: Annotated[int, Option(min=1, help="The localiser's training steps.")] = 14_000,
-    windows: Annotated[int, Option(min=0, help="The verifier's examples; 0 for a detector without one.")] = 48_000,
+    bank: Annotated[int, Option(min=1, help="How many patches to optimise.")] = defaults.BANK_PATCHES,
+    steps: Annotated[int, Option(min=1, help="The localiser's training steps.")] = defaults.LOCALISER_STEPS,
+    windows: Annotated[
+        int, Option(min=0, help="The verifier's examples; 0 for a detector without one.")
+    ] = defaults.VERIFIER_WINDOWS,
     seed: shell.Seed = 0,
     device: shell.Device = "auto",
 ) -> None:
@@ -38,13 +41,14 @@ def train(
 def train_denoiser(
     photos: Photos,
     out: OutFile,
-    steps: Annotated[int, Option(min=1)] = 20_000,
+    steps: Annotated[int, Option(min=1)] = defaults.DENOISER_STEPS,
+    wide: Annotated[bool, Option("--wide", help="The larger one, for small pictures.")] = False,
     seed: shell.Seed = 0,
     device: shell.Device = "auto",
 ) -> None:
-    """Rebuild the denoiser that `clean` uses."""
+    """Rebuild a denoiser that `clean` uses."""
     with needs_extra("lab"), shell.progress_display() as progress:
         from unpatch.training import denoiser
 
-        denoiser.train_denoiser(photos, out, steps, seed, device, progress)
+        denoiser.train_denoiser(photos, out, steps, seed, device, progress, wide)
     shell.say(f"Wrote {out}")

@@ -11,7 +11,7 @@ from unpatch.defences.interface import Answer, Defence
 from unpatch.defences.masks import PATCH_SIZE, MaskedModel, randomly_masked
 from unpatch.defences.uncovering import uncover
 from unpatch.detector import Denoising, Finding, Scanner
-from unpatch.detector.denoising import DENOISER
+from unpatch.detector.denoising import NARROW, WIDE
 from unpatch.media import Picture
 from unpatch.models.classifiers import Classifier
 from unpatch.models.compute import to_tensor
@@ -30,7 +30,7 @@ class Unpatch(Defence):
 
     @property
     def settings(self) -> dict[str, object]:
-        networks = hashlib.sha256(self.scanner.path.read_bytes() + DENOISER.read_bytes())
+        networks = hashlib.sha256(b"".join(path.read_bytes() for path in (self.scanner.path, NARROW.path, WIDE.path)))
         return {"networks": networks.hexdigest(), "threshold": self.scanner.threshold, "denoising": str(self.denoising)}
 
     def purify(self, picture: Picture) -> Picture:

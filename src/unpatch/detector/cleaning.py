@@ -1,8 +1,10 @@
 """Fills patches and reduces heavy noise."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
-from unpatch.detector.denoising import GENTLE_STRENGTH, denoise, is_noisy
+from unpatch.detector.denoising import denoise, denoiser_for, is_noisy
 from unpatch.detector.filling import fill
 from unpatch.detector.findings import Finding
 from unpatch.detector.session import Network
@@ -48,10 +50,15 @@ class Cleaned:
         return self.denoised or self.filled > 0
 
 
-def clean_picture(picture: Picture, finding: Finding, denoising: Denoising, denoiser: Network) -> Cleaned:
+def clean_picture(picture: Picture, finding: Finding, denoising: Denoising, load: Callable[[Path], Network]) -> Cleaned:
+    """`load` opens a denoiser's file. It is called only for a noisy picture."""
     denoised = denoising.applies_to(picture, finding)
-    strength = 1 if denoising.full_strength else GENTLE_STRENGTH
-    cleaned = denoise(picture, denoiser, strength) if denoised else picture.copy()
+    if denoised:
+        denoiser = denoiser_for(picture)
+        strength = 1 if denoising.full_strength else denoiser.gentle_strength
+        cleaned = denoise(picture, load(denoiser.path), strength)
+    else:
+        cleaned = picture.copy()
     if finding.regions:
         fill(cleaned, finding, grainy=denoised)
     return Cleaned(cleaned, len(finding.regions), denoised)

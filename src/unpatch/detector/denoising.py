@@ -1,7 +1,9 @@
 """Tells heavy sensor noise from fine detail, and reduces it."""
 
 import math
+from dataclasses import dataclass
 from itertools import product
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -10,9 +12,17 @@ from unpatch.detector.detector_file import WEIGHTS
 from unpatch.detector.session import Network
 from unpatch.media import Picture
 
-DENOISER = WEIGHTS / "denoiser.onnx"
-GENTLE_STRENGTH = 0.5
-"""The share of the noise that goes by default. Models that cope with noise lose accuracy on a wholly smooth picture."""
+
+@dataclass(frozen=True)
+class Denoiser:
+    path: Path
+    gentle_strength: float
+    """The share of the noise that goes by default. Models that cope with noise lose accuracy on a smooth picture."""
+
+
+WIDE = Denoiser(WEIGHTS / "denoiser-wide.onnx", gentle_strength=0.7)
+NARROW = Denoiser(WEIGHTS / "denoiser-narrow.onnx", gentle_strength=0.5)
+_MOST_PIXELS_FOR_WIDE = 384 * 384
 # Standard deviations, in grey levels, above which noise counts as heavy. Chosen on the training pictures.
 COLOUR_NOISE = 5.0
 GREY_NOISE = 10.0
@@ -95,6 +105,11 @@ def _noise_level(blocks: np.ndarray) -> float:
     if not _FLATNESS[0] < flatness < _FLATNESS[1]:
         return 0
     return float(np.sqrt(np.quantile(spectrum[_DETAIL], _CALM_SHARE)))
+
+
+def denoiser_for(picture: Picture) -> Denoiser:
+    """A model sees each pixel of a small picture. A large one is shrunk for it, which averages errors away."""
+    return WIDE if picture.shape[0] * picture.shape[1] <= _MOST_PIXELS_FOR_WIDE else NARROW
 
 
 def despeckle(picture: Picture) -> Picture:

@@ -1,14 +1,11 @@
 """The scanner: one detector file, applied to pictures."""
 
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from functools import cache, cached_property, partial
 from itertools import groupby
 from typing import NamedTuple
 
-import numpy as np
-
 from unpatch.detector.cleaning import Cleaned, Denoising, clean_picture
-from unpatch.detector.denoising import DENOISER
 from unpatch.detector.detector_file import ModelSource, detector_path, read_info
 from unpatch.detector.findings import Finding, score_of
 from unpatch.detector.session import Graph
@@ -54,6 +51,7 @@ class Scanner:
         self.threads = threads or usable_cores()
         self.batch_size = 16 if device == "cuda" else 1  # A CPU is fastest with one picture in its cache.
         self.graph = Graph(self.path, self.threads, device)
+        self._load_denoiser = cache(partial(Graph, threads=self.threads, device=device))
         self._rate_asked = false_alarm_rate
         self.info = read_info(self.graph)
         if false_alarm_rate is not None:
@@ -116,7 +114,7 @@ class Scanner:
         """Cleans a picture that has been scanned, and says what was done to it."""
         self.require_masks()
         with naming_the_cause():
-            return clean_picture(picture, finding, denoising, self._denoise)
+            return clean_picture(picture, finding, denoising, self._load_denoiser)
 
     def require_masks(self) -> None:
         if self.info.pyramid is None:
@@ -134,9 +132,6 @@ class Scanner:
                     verdicts = judge_pictures([frame.picture for frame in batch], self.info, self.graph)
                 yield from zip(batch, verdicts, strict=True)
 
-    def _denoise(self, tiles: np.ndarray) -> np.ndarray:
-        return self._denoiser(tiles)  # Which is loaded only if some picture is noisy.
-
     def _arguments(self, threads: int) -> tuple:
         return self.path, self._rate_asked, threads, self.device, self.limits.pixels, self.limits.frames
 
@@ -144,7 +139,3 @@ class Scanner:
     def _single(self) -> "Scanner":
         self.graph.rest()  # Its callers seldom use this one too.
         return Scanner(*self._arguments(threads=1))
-
-    @cached_property
-    def _denoiser(self) -> Graph:
-        return Graph(DENOISER, self.threads, self.device)

@@ -1,4 +1,4 @@
-"""Trains the blind denoiser that `Scanner.clean` uses.
+"""Trains the blind denoisers that `Scanner.clean` uses.
 
 Pixel error alone smooths away what models need. So the last steps also ask pretrained classifiers, the judges,
 how differently they see the result and the original.
@@ -6,6 +6,7 @@ how differently they see the result and the original.
 
 import os
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import cv2
@@ -14,6 +15,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from unpatch import defaults
 from unpatch.detector.denoising import despeckle
 from unpatch.media import Picture, list_pictures
 from unpatch.media.discovery import Sources
@@ -25,20 +27,15 @@ from unpatch.synthesis.pictures import fingerprint_of, load_photos, pixels_of
 from unpatch.synthesis.sampling import pick, random_crop, weighted
 from unpatch.threats import NOISES, add_noise, rng_for
 from unpatch.threats.printing import jpeg
-from unpatch.training.noise_network import STRIDE, Denoiser, export_denoiser
+from unpatch.training.noise_network import STRIDE, NoiseNetwork, export_denoiser
 from unpatch.training.schedule import learning_rate
 
 WORK_VERSION = 2
-STEPS = 20_000
-PEAK_RATE = 3e-3
 PIXEL_BATCH, PIXEL_CROP = 16, 64
 JUDGED_BATCH, JUDGED_CROP = 6, 136
-JUDGED_SHARE = 0.2  # This many steps again are judged.
 # Each with the stages that are compared. Noise upsets the first, and the others cope with it.
 JUDGES = {"resnet18.tv_in1k": (2, 3, 4), "convnext_tiny.fb_in1k": (2, 3), "deit_tiny_patch16_224.fb_in1k": (7, 11)}
-JUDGE_WEIGHT = 0.5
-GRID_WEIGHT = 1.0
-STRENGTHS = (0.5, 0.5, 1)  # At which the result is judged.
+GRID_WEIGHT = 2.0  # against the judge's loss
 ZOOM = (0.7, 1.1)
 SEVERITIES = {1: 0.2, 2: 0.4, 3: 0.2, 4: 0.1, 5: 0.1}
 MONOCHROME_SHARE = 0.06
@@ -46,27 +43,44 @@ JPEG_SHARE = 0.12
 SAVE_EVERY = 500
 
 
+@dataclass(frozen=True)
+class DenoiserRecipe:
+    widths: tuple[int, int, int]
+    peak_rate: float
+    judged_share: float
+    """After the steps on pixel error, this share of their count is judged."""
+    judge_weight: float
+    strengths: tuple[float, ...]
+    """At which the result is judged."""
+
+
+NARROW = DenoiserRecipe((16, 32, 48), peak_rate=3e-3, judged_share=0.2, judge_weight=0.5, strengths=(0.5, 0.5, 1))
+WIDE = DenoiserRecipe((48, 64, 96), peak_rate=1.5e-3, judged_share=0.1, judge_weight=2, strengths=(1,))
+
+
 def train_denoiser(
     photos: Sources,
     out: str | os.PathLike[str],
-    steps: int = STEPS,
+    steps: int = defaults.DENOISER_STEPS,
     seed: int = 0,
     device: str = "auto",
     progress: Progress = silent,
+    wide: bool = False,
 ) -> None:
     """Writes an ONNX graph from pictures to their noise. Resumes from the folder NAME.work."""
+    recipe = WIDE if wide else NARROW
     where = pick_device(device)
     path = Path(out)
     entries = load_photos(list_pictures(photos))
     work = path.with_suffix(".work")
-    settings = {"photos": fingerprint_of(entries), "steps": steps, "seed": seed}
+    settings = {"photos": fingerprint_of(entries), "steps": steps, "seed": seed, "wide": wide}
     claim_folder(work, "denoiser training", WORK_VERSION, settings)
     torch.manual_seed(seed)
-    denoiser = Denoiser()
+    denoiser = NoiseNetwork(recipe.widths)
     judges = [_Judge(name) for name in JUDGES]
     for network in (denoiser, *judges):
         prepare_for_training(network, where)
-    adam = torch.optim.Adam(denoiser.parameters(), PEAK_RATE, betas=(0.9, 0.99), fused=True)
+    adam = torch.optim.Adam(denoiser.parameters(), recipe.peak_rate, betas=(0.9, 0.99), fused=True)
     checkpoint = work / "denoiser.pt"
     start = 0
     if checkpoint.exists():
@@ -74,15 +88,15 @@ def train_denoiser(
         denoiser.load_state_dict(weights)
         adam.load_state_dict(moments)
     training = pixels_of(entries, "training")
-    total = steps + round(steps * JUDGED_SHARE)
+    total = steps + round(steps * recipe.judged_share)
     for step in range(start, total):
         rng = rng_for(seed, "denoiser", step)
         if step < steps:
-            adam.param_groups[0]["lr"] = learning_rate(PEAK_RATE, step, steps)
+            adam.param_groups[0]["lr"] = learning_rate(recipe.peak_rate, step, steps)
             loss = _pixel_loss(denoiser, training, rng, where)
         else:
-            adam.param_groups[0]["lr"] = learning_rate(PEAK_RATE / 3, step - steps, total - steps)
-            loss = _judged_loss(denoiser, judges[step % len(judges)], training, rng, where)
+            adam.param_groups[0]["lr"] = learning_rate(recipe.peak_rate / 3, step - steps, total - steps)
+            loss = _judged_loss(denoiser, judges[step % len(judges)], recipe, training, rng, where)
         adam.zero_grad()
         loss.backward()
         nn.utils.clip_grad_norm_(denoiser.parameters(), 0.2)
@@ -124,7 +138,7 @@ def _grid(error: Tensor) -> Tensor:
 
 
 def _pixel_loss(
-    denoiser: Denoiser, photos: Sequence[Picture], rng: np.random.Generator, device: torch.device
+    denoiser: NoiseNetwork, photos: Sequence[Picture], rng: np.random.Generator, device: torch.device
 ) -> Tensor:
     noisy, clean = _batch(photos, PIXEL_BATCH, PIXEL_CROP, rng, device)
     with fast_precision(device):
@@ -133,17 +147,23 @@ def _pixel_loss(
 
 
 def _judged_loss(
-    denoiser: Denoiser, judge: _Judge, photos: Sequence[Picture], rng: np.random.Generator, device: torch.device
+    denoiser: NoiseNetwork,
+    judge: _Judge,
+    recipe: DenoiserRecipe,
+    photos: Sequence[Picture],
+    rng: np.random.Generator,
+    device: torch.device,
 ) -> Tensor:
     noisy, clean = _batch(photos, JUDGED_BATCH, JUDGED_CROP, rng, device)
     with fast_precision(device):
         noise = denoiser(noisy)
-    restored = (noisy - pick(STRENGTHS, rng) * noise).clamp(0, 1)
+    restored = (noisy - pick(recipe.strengths, rng) * noise).clamp(0, 1)
     # Shifted at random, or the denoiser would learn where the judge's strides fall.
     top, left = rng.integers(STRIDE, size=2).tolist()
     shifted = np.s_[..., top : top - STRIDE, left : left - STRIDE]
     judged = judge(restored[shifted], clean[shifted])
-    return _distance(noisy - noise, clean) + JUDGE_WEIGHT * judged + GRID_WEIGHT * _grid(noisy - noise - clean)
+    grid = _grid(noisy - noise - clean)
+    return _distance(noisy - noise, clean) + recipe.judge_weight * (judged + GRID_WEIGHT * grid)
 
 
 def _batch(

@@ -21,6 +21,10 @@ from unpatch.models.export import export_module, export_onnx
 from unpatch.storage.writing import write_bytes
 from unpatch.training.recipe import VerifierRecipe
 
+_BRIGHTNESS = 0.47
+_CONTRAST = 0.23
+_MOST_GAIN = 3
+
 
 class _Part(nn.Module):
     """Some blocks. Their features are their tokens, averaged with most weight on the middle, where the candidate is."""
@@ -48,7 +52,18 @@ class _Front(_Part):
         self.normalise = Normalise.like(network)
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
-        return super().forward(self.network._pos_embed(self.network.patch_embed(self.normalise(pixels))))
+        return super().forward(self.network._pos_embed(self.network.patch_embed(self.normalise(levelled(pixels)))))
+
+
+def levelled(window: Tensor) -> Tensor:
+    """At a standard brightness and contrast, and with half of its colour cast gone. A print in a dim room is dull."""
+    rim = window.shape[-1] // 8
+    middle = window[..., rim:-rim, rim:-rim]
+    colour = middle.mean((2, 3), keepdim=True)
+    contrast = ((middle - colour).square().mean((2, 3), keepdim=True) + 1e-6).sqrt().mean(1, keepdim=True)
+    gain = (_CONTRAST / contrast).clamp(1, _MOST_GAIN)
+    grey = (colour + colour.mean(1, keepdim=True)) / 2
+    return (_BRIGHTNESS + gain * (window - grey)).clamp(0, 1)
 
 
 def load_parts(recipe: VerifierRecipe) -> tuple[nn.Module, nn.Module]:

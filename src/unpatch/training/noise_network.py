@@ -1,4 +1,4 @@
-"""The small network that predicts a picture's noise."""
+"""The network that predicts a picture's noise."""
 
 import torch
 from torch import Tensor, nn
@@ -12,20 +12,24 @@ def _convolution(inputs: int, outputs: int, stride: int = 1) -> nn.Module:
     return nn.Sequential(nn.Conv2d(inputs, outputs, 3, stride, 1), nn.ReLU())
 
 
-class Denoiser(nn.Module):
-    """A narrow three-level U-Net that starts at half resolution and predicts the noise."""
+class NoiseNetwork(nn.Module):
+    """A three-level U-Net that starts at half resolution and predicts the noise. `widths` are its levels' channels."""
 
-    def __init__(self) -> None:
+    def __init__(self, widths: tuple[int, int, int]) -> None:
         super().__init__()
-        self.stem = nn.Conv2d(3, 16, 4, 2, 1)
-        self.down1 = _convolution(16, 16)
-        self.down2 = nn.Sequential(_convolution(16, 32, 2), _convolution(32, 32))
+        fine, middle, coarse = widths
+        self.stem = nn.Conv2d(3, fine, 4, 2, 1)
+        self.down1 = _convolution(fine, fine)
+        self.down2 = nn.Sequential(_convolution(fine, middle, 2), _convolution(middle, middle))
         self.bottom = nn.Sequential(
-            _convolution(32, 48, 2), _convolution(48, 48), nn.Conv2d(48, 32, 1), nn.Upsample(scale_factor=2)
+            _convolution(middle, coarse, 2),
+            _convolution(coarse, coarse),
+            nn.Conv2d(coarse, middle, 1),
+            nn.Upsample(scale_factor=2),
         )
-        self.up2 = nn.Sequential(_convolution(32, 32), nn.Conv2d(32, 16, 1), nn.Upsample(scale_factor=2))
-        self.up1 = _convolution(16, 16)
-        self.noise = nn.Conv2d(16, 12, 3, 1, 1)
+        self.up2 = nn.Sequential(_convolution(middle, middle), nn.Conv2d(middle, fine, 1), nn.Upsample(scale_factor=2))
+        self.up1 = _convolution(fine, fine)
+        self.noise = nn.Conv2d(fine, 12, 3, 1, 1)
 
     def forward(self, pixels: Tensor) -> Tensor:
         """The noise, for values from 0 to 1."""
@@ -48,7 +52,7 @@ def _unpacked(packed: Tensor) -> Tensor:
 
 
 class _NoiseInGreyLevels(nn.Module):
-    def __init__(self, denoiser: Denoiser) -> None:
+    def __init__(self, denoiser: NoiseNetwork) -> None:
         super().__init__()
         self.denoiser = denoiser
 
@@ -57,7 +61,7 @@ class _NoiseInGreyLevels(nn.Module):
         return _unpacked(self.denoiser.packed_noise(centred) * (255 / 4))
 
 
-def export_denoiser(network: Denoiser) -> bytes:
+def export_denoiser(network: NoiseNetwork) -> bytes:
     """A graph from pictures to their noise, in grey levels."""
     example = torch.zeros(2, 64, 96, 3, dtype=torch.uint8)
     size = torch.export.Dim

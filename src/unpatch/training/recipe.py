@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from unpatch import defaults
 from unpatch.synthesis.recipe import SceneRecipe
 from unpatch.synthesis.sampling import Range
 from unpatch.synthesis.styles import STYLES, Style
@@ -16,7 +17,7 @@ class VerifierRecipe:
     context: float = 1.15
     """A window's side, over its outline's."""
     blocks: int = 7
-    """Later ones add weight, and no accuracy."""
+    """No more fit within 60 MB."""
     early_blocks: int = 3
     """After these, a window that is plainly harmless or plainly a patch leaves."""
     scene_sides: tuple[int, ...] = (160, 192, 224)
@@ -28,9 +29,9 @@ class VerifierRecipe:
     whole_sides: Range = (200, 480)
     least_cover: float = 0.3
     """Of a window's middle. A sliver of a patch is neither a patch nor harmless."""
-    hidden: int = 192
+    hidden: int = 160
     dropout: float = 0.3
-    epochs: int = 10
+    epochs: int = 15
     weight_decay: float = 0.1
     look_share: float = 0.4
     """Of clean pictures."""
@@ -41,14 +42,14 @@ class VerifierRecipe:
 
 @dataclass(frozen=True)
 class Recipe:
-    bank: int = 1600
+    bank: int = defaults.BANK_PATCHES
     """Patches to optimise."""
-    steps: int = 14_000
+    steps: int = defaults.LOCALISER_STEPS
     """Of the localiser's training."""
-    windows: int = 48_000
+    windows: int = defaults.VERIFIER_WINDOWS
     """Examples for the verifier. With 0 there is none."""
-    seed: int = 0
-    outlines: float = 0.6
+    seed: int = defaults.SEED
+    outlines: float = 0.9
     """Examples for the outliner, for each of the verifier's."""
     false_alarm_rate: float = 0.005
     styles: dict[str, Style] = field(default_factory=STYLES.copy)
