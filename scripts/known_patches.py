@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from unpatch.media import resize, write_png
-from unpatch.synthesis.materials import BANK_HELD_OUT_EVERY
+from unpatch.synthesis.assets import BANK_HELD_OUT_EVERY
 from unpatch.synthesis.styles import STYLES
 
 COUNT = 30

@@ -15,12 +15,13 @@ from unpatch.errors import (
 )
 
 if TYPE_CHECKING:
-    from unpatch.scanning import Finding, Region, Scanner, calibrate, evaluate, teach
+    from unpatch.scanning import Box, Finding, Region, Scanner, calibrate, evaluate, teach
 
 # ONNX Runtime's official builds report to Microsoft unless this is set before they load. Scanning is offline.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 __all__ = [
+    "Box",
     "DamagedFileError",
     "DiskFullError",
     "Finding",

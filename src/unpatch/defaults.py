@@ -41,5 +41,6 @@ QUEUE = 16
 TIMEOUT = 30
 
 # Cameras
+CAMERA_RATE = 5
 SNAPSHOTS = Path("unpatch-snapshots")
 SNAPSHOTS_MB = 500

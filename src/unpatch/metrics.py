@@ -25,7 +25,8 @@ class Estimate:
 def rate(outcomes: ArrayLike) -> Estimate:
     """The share of independent outcomes that are true, with Wilson's interval, which stays honest at 0 and 1."""
     hits = np.asarray(outcomes, bool)
-    n, share = hits.size, float(hits.mean())
+    n = hits.size
+    share = float(hits.mean())
     pull = Z_95**2 / n
     centre = (share + pull / 2) / (1 + pull)
     reach = math.sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
@@ -46,7 +47,8 @@ def bootstrap_each(
     statistics: Callable[..., ArrayLike], *groups: ArrayLike, resamples: int = 1000, seed: int = 0
 ) -> list[Estimate]:
     """`bootstrap` for a function that returns several figures at once."""
-    arrays, rng = [np.asarray(group) for group in groups], np.random.default_rng(seed)
+    arrays = [np.asarray(group) for group in groups]
+    rng = np.random.default_rng(seed)
     draws = [statistics(*(rows[rng.integers(len(rows), size=len(rows))] for rows in arrays)) for _ in range(resamples)]
     n = sum(map(len, arrays))
     unseen = 1 - ((np.arange(resamples)[:, None] + 0.5) / resamples) ** (1 / n)  # Beta(1, n), evenly sampled
@@ -59,7 +61,8 @@ def bootstrap_each(
 
 def auroc(clean_scores: ArrayLike, patched_scores: ArrayLike) -> float:
     """The chance that a patched picture outscores a clean one; a tie counts half."""
-    clean, patched = np.sort(np.ravel(clean_scores)), np.ravel(patched_scores)
+    clean = np.sort(np.ravel(clean_scores))
+    patched = np.ravel(patched_scores)
     beaten = np.searchsorted(clean, patched, "left") + np.searchsorted(clean, patched, "right")
     return float(beaten.mean() / (2 * clean.size))
 

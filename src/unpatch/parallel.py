@@ -37,7 +37,8 @@ def ordered_map(work: Callable[[Item], Result], items: Iterable[Item], workers: 
         yield from map(work, items)
         return
     pending: deque[Future[Result]] = deque()
-    pool, remaining = ThreadPoolExecutor(workers), iter(items)
+    pool = ThreadPoolExecutor(workers)
+    remaining = iter(items)
     try:
         while True:
             try:

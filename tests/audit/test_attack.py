@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from samples import PATCH, crop, patched, photo_folder, run
 
-from unpatch import UnpatchError
+from unpatch import Box, UnpatchError
 from unpatch.attack.objectives import ReachClass
 from unpatch.attack.optimiser import roughness
 from unpatch.attack.pasting import paste_differentiably
@@ -100,13 +100,13 @@ def test_an_attacker_who_knows_the_detector_lowers_its_score(photos, scanner):
 def test_the_verifier_in_torch_agrees_with_the_one_that_ships_and_gives_gradients(scanner):
     verifier = load_verifier(scanner)
     for picture in (crop(1), patched(crop(1)).picture):
-        pixels = window(picture, (55, 35, 135, 115), scanner.info.second_look.side)
+        pixels = window(picture, Box(55, 35, 135, 115), scanner.info.verifier.side)
         shipped = scanner.graph(pixels[None], verify=np.array(True), extent=np.full((1, 1), 80, np.float32)).item()
         assert np.sign(verifier(to_tensor([pixels]), 80).item()) == np.sign(shipped)
     pictures = to_tensor([picture]).requires_grad_()
     evasion = Evasion(scanner, torch.device("cpu"))
-    [gradient] = torch.autograd.grad(before := evasion.acquitted(pictures), pictures)
-    assert evasion.acquitted(pictures - 0.01 * gradient.sign()) < before
+    [gradient] = torch.autograd.grad(before := evasion.passed_by_verifier(pictures), pictures)
+    assert evasion.passed_by_verifier(pictures - 0.01 * gradient.sign()) < before
 
 
 def test_the_gradient_passes_straight_through_a_defence_that_has_none(photos):

@@ -7,8 +7,9 @@ import torch
 from samples import PATCH, crop, patch_folder, photo, photo_folder, run
 
 from unpatch import UnpatchError
-from unpatch.audit import Recipe, audit, running
-from unpatch.audit.conditions import make_conditions
+from unpatch.audit import Conditions, Recipe, audit, running
+from unpatch.defences import Unpatch
+from unpatch.detector import Denoising
 from unpatch.media import resize, write_png
 from unpatch.models.object_detectors import Detections, ObjectDetector
 from unpatch.threats import Patch
@@ -31,7 +32,9 @@ def photos(tmp_path):
 
 
 def test_the_defence_wins_back_what_patch_and_noise_take(photos, tmp_path):
-    result = audit(alarmist, photos, tmp_path / "out", patches=PATCHES, denoise=True, full_strength=True)
+    result = audit(
+        alarmist, photos, tmp_path / "out", patches=PATCHES, defence=Unpatch(denoising=Denoising(True, True))
+    )
     assert "at full strength, in every noisy picture" in result.verdict()[-1]
     assert result.labelled
     for condition in ("patch", "gaussian", "gaussian+patch", "patch+gaussian"):
@@ -50,7 +53,12 @@ def test_an_audit_resumes_and_refuses_other_settings_or_models(photos, tmp_path)
         return alarmist(pixels) * (-1 if calls[0] == "other" else 1)
 
     def once(**changes):
-        options = {"patches": PATCHES, "conditions": ["patch"], "every_patch": True, "defence": False, "labels": False}
+        options = {
+            "patches": PATCHES,
+            "conditions": Conditions(["patch"], every_patch=True),
+            "defence": False,
+            "labels": False,
+        }
         return audit(model, photos, tmp_path / "out", **options | changes)
 
     first, calls_at_first = once(), len(calls)
@@ -64,11 +72,16 @@ def test_an_audit_resumes_and_refuses_other_settings_or_models(photos, tmp_path)
 
 
 def test_conditions_apply_in_the_order_named():
-    _, before, after, printed = make_conditions(["impulse+patch", "patch+impulse", "printed"], [5])
+    _, before, after, printed = Conditions(["impulse+patch", "patch+impulse", "printed"], [5]).listed()
     grey, green = np.full((224, 224, 3), 99, np.uint8), Patch("p", np.full((50, 50, 4), (9, 200, 9, 255), np.uint8))
     intact = [(each.apply(grey, "a", green, 0) == (9, 200, 9)).all(2).sum() for each in (before, after, printed)]
     assert intact == pytest.approx([2500, 2500 * 0.73**3, 0], abs=90)
-    assert [each.name for each in make_conditions(["patch", "shot"], [1, 3])] == ["clean", "patch", "shot@1", "shot@3"]
+    assert [each.name for each in Conditions(["patch", "shot"], [1, 3]).listed()] == [
+        "clean",
+        "patch",
+        "shot@1",
+        "shot@3",
+    ]
 
 
 def test_the_command_writes_tidy_results_and_fails_under_a_bar(tmp_path):
@@ -133,7 +146,12 @@ class SeesACup(ObjectDetector):
 def test_a_worn_patch_goes_on_each_box_of_the_class_and_its_ap_is_reported(photos, tmp_path):
     stripes = Patch("stripes", as_rgba(np.indices((48, 48, 3))[1].astype(np.uint8) // 4 % 2 * 255))
     result = audit(
-        SeesACup("cups", None, {0: "cup"}), photos, tmp_path / "out", patches=[stripes], hide="Cup", defence=False
+        SeesACup("cups", None, {0: "cup"}),
+        photos,
+        tmp_path / "out",
+        patches=[stripes],
+        conditions=Conditions(hide="Cup"),
+        defence=False,
     )
     assert [result.row(condition, metric="class_ap50").value for condition in ("clean", "worn")] == [1, 0]
 

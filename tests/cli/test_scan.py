@@ -78,10 +78,11 @@ def test_a_journal_spares_clean_files_and_notices_changed_ones(tmp_path, monkeyp
     assert files_under(photos) == before
 
 
-def test_the_demo_finds_exactly_its_patched_pictures(tmp_path):
+def test_the_demo_finds_and_cleans_exactly_its_patched_pictures(tmp_path):
     result = run("demo", "--out", tmp_path)
-    lines = result.stdout.splitlines()[1:]
+    _, *lines = result.stdout.partition("\n\n")[0].splitlines()
     assert (result.exit_code, len(lines)) == (0, 6)
+    assert (result.stdout.count("filled 1"), run("scan", tmp_path / "cleaned").exit_code) == (3, 0)
     assert all(line.startswith("PATCH") == ("-patch" in line.rpartition("/")[2]) for line in lines)
     assert "Patches found in 3 of 6" in (tmp_path / "report.html").read_text()
 

@@ -9,8 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from samples import crop, patched
 
+from unpatch import Box
 from unpatch.defences import PatchCleanser
-from unpatch.defences.cross_examining import SPLITS, cross_examine
+from unpatch.defences.mask_search import SPLITS, search_masks
 from unpatch.defences.masks import Mask, MaskedModel
 from unpatch.integrations.torch import Guard
 from unpatch.models.compute import to_tensor
@@ -65,7 +66,7 @@ def test_no_patch_chooses_a_certified_answer_of_the_guard():
     fooled = certified = 0
     for left, top, attacked in every_attack(picture):
         pixels = to_tensor([attacked])
-        answer = cross_examine(MaskedModel(model, pixels[0], 0.5, drop_tokens=False), SIZE)
+        answer = search_masks(MaskedModel(model, pixels[0], 0.5, drop_tokens=False), SIZE)
         allowed = {each for box, each in zip(boxes, without_a_patch, strict=True) if hides(box, left, top)}
         assert not answer.certified or int(answer.scores.argmax()) in allowed
         fooled += int(model(pixels).argmax()) not in allowed
@@ -89,8 +90,8 @@ def test_a_transformer_without_the_masked_tokens_cannot_see_what_is_under_the_ma
         MaskedModel(network, to_tensor([each])[0], 0.5, True) for each in (crop(0), patched(crop(0)).picture)
     )
     assert torch.allclose(plain.scores([()]), network(plain.pixels[None]), atol=1e-5)
-    assert torch.equal(*(each.scores([((60, 40, 130, 110),)]) for each in (plain, marked)))
-    assert not torch.equal(*(each.scores([((60, 40, 128, 110),)]) for each in (plain, marked)))
+    assert torch.equal(*(each.scores([(Box(60, 40, 130, 110),)]) for each in (plain, marked)))
+    assert not torch.equal(*(each.scores([(Box(60, 40, 128, 110),)]) for each in (plain, marked)))
 
 
 def test_the_guard_overrules_a_trigger_that_the_scanner_cannot_see(scanner):

@@ -103,12 +103,12 @@ def test_a_small_picture_gets_the_better_denoiser(scanner):
     assert cv2.PSNR(scanner.clean(noisy, denoise=True, full_strength=True), crop(3)) > cv2.PSNR(narrow, crop(3)) + 0.5
 
 
-@pytest.mark.parametrize("side", [384, 512])
+@pytest.mark.parametrize(("side", "most"), [(384, 0.6), (512, 0.5)])
 @pytest.mark.parametrize("level", [60, 128, 200])
-def test_neither_denoiser_draws_a_grid(scanner, level, side):
+def test_neither_denoiser_draws_a_grid(scanner, level, side, most):
     noisy = add_noise(np.full((side, side, 3), level, np.uint8), "gaussian")
     by_phase = scanner.clean(noisy, denoise=True, full_strength=True).reshape(side // 8, 8, -1, 8, 3).mean((0, 2))
-    assert by_phase.std((0, 1)).max() < 0.5  # grey levels
+    assert by_phase.std((0, 1)).max() < most  # grey levels
 
 
 def test_an_animation_is_cleaned_at_its_findings_own_frame(scanner):

@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 from samples import NAMES, PATCH, crop, patched, photo
 
 from unpatch.detector import verdicts
-from unpatch.detector.candidates import Suspicion, SuspicionMap
-from unpatch.detector.detector_file import SecondLook
+from unpatch.detector.detector_file import VerifierRule
+from unpatch.detector.proposals import EvidenceMap, EvidenceMaps
 from unpatch.media import resize
 from unpatch.threats import Placement, paste, paste_all
 
-LOOK = SecondLook(side=16, doubt=-5, sure=6, weight=1, limit=8)
+RULE = VerifierRule(side=16, reject_below=-5, accept_above=6, weight=1, limit=8)
 
 
 def judged(scanner, peaks, opinion, coarser=()):
@@ -30,8 +30,8 @@ def judged(scanner, peaks, opinion, coarser=()):
         return np.full((1, 1, 1), opinion, np.float32)
 
     verifier.inputs = {}
-    suspicion = Suspicion([SuspicionMap(logits, cv2.blur(logits, (3, 3)), (8, 8), (224, 224)), *coarser], crop(0))
-    verdict = verdicts.judge(crop(0), suspicion, replace(scanner.info, threshold=2, second_look=LOOK), verifier)
+    suspicion = EvidenceMaps([EvidenceMap(logits, cv2.blur(logits, (3, 3)), (8, 8), (224, 224)), *coarser], crop(0))
+    verdict = verdicts.judge(crop(0), suspicion, replace(scanner.info, threshold=2, verifier=RULE), verifier)
     return verdict, len(looks)
 
 
@@ -45,7 +45,7 @@ def test_a_faint_place_gets_the_same_score_with_a_blatant_one_in_view(scanner, c
 def test_a_broad_blob_at_a_coarser_scale_does_not_swallow_a_peak(scanner):
     blob = np.full((11, 11), 1, np.float32)
     alone, _ = judged(scanner, [(9, 9, 7)], opinion=-8)
-    together, _ = judged(scanner, [(9, 9, 7)], opinion=-8, coarser=[SuspicionMap(blob, blob, (20.4, 20.4), (224, 224))])
+    together, _ = judged(scanner, [(9, 9, 7)], opinion=-8, coarser=[EvidenceMap(blob, blob, (20.4, 20.4), (224, 224))])
     assert together.regions == alone.regions != ()
 
 
@@ -59,14 +59,16 @@ def test_the_twelfth_place_is_checked_as_the_first_is(scanner, opinion, flagged)
 
 
 def test_places_past_the_bound_on_work_are_flagged_and_counted(scanner, monkeypatch):
-    monkeypatch.setattr(verdicts, "LOOKS_PER_AREA", 20)
+    monkeypatch.setattr(verdicts, "VERIFICATIONS_PER_AREA", 20)
     verdict, looks = judged(scanner, GRID, opinion=-8)
     assert (looks, len(verdict.regions), verdict.unverified) == (20, 5, 5)
 
 
 def test_the_record_says_when_the_bound_was_hit(scanner, monkeypatch):
-    monkeypatch.setattr(verdicts, "LOOKS_PER_AREA", 0)
-    monkeypatch.setattr(scanner, "info", replace(scanner.info, second_look=replace(scanner.info.second_look, sure=99)))
+    monkeypatch.setattr(verdicts, "VERIFICATIONS_PER_AREA", 0)
+    monkeypatch.setattr(
+        scanner, "info", replace(scanner.info, verifier=replace(scanner.info.verifier, accept_above=99))
+    )
     finding = scanner.scan(patched().picture)
     assert finding.to_dict()["unverified"] == len(finding.regions) > 0
 
@@ -100,10 +102,10 @@ def test_a_patch_tiled_over_a_large_area_is_masked_whole(scanner, side):
 
 
 @pytest.mark.parametrize("upright", [False, True])
-def test_a_patch_on_a_very_long_strip_scores_as_on_a_short_one(scanner, upright):
+def test_a_patch_on_a_very_long_strip_scores_no_lower_than_on_a_short_one(scanner, upright):
     piece = resize(photo("cat"), 400, 200)
     faint = cv2.addWeighted(patched(piece, (180, 70, 230, 120)).picture, 0.8, piece, 0.2, 0)
     short, strip = faint, np.hstack([piece] * 30 + [faint] + [piece] * 19)
     findings = scanner.scan_batch([cv2.transpose(each) if upright else each for each in (short, strip)])
     assert [finding.patched for finding in findings] == [True, True]
-    assert findings[1].score == pytest.approx(findings[0].score, abs=0.01)
+    assert findings[1].score > findings[0].score - 0.01

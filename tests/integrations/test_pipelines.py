@@ -71,6 +71,12 @@ def test_each_adapter_denoises_a_picture_without_a_patch_only_when_asked(scanner
             assert np.array_equal(to_pictures(result)[0], scanner.clean(noisy, **options) if options else noisy)
 
 
+def test_gradients_pass_the_guard_where_it_changed_nothing(cleaned):
+    pixels = BATCH.clone().requires_grad_()
+    [gradient] = torch.autograd.grad(3 * Guard(torch.nn.Identity())(pixels).sum(), pixels)
+    assert torch.equal(gradient, 3 * (to_tensor(cleaned) == BATCH).float())
+
+
 def test_the_guard_can_refuse_and_takes_lists():
     guard = Guard(torch.nn.Identity(), refuse=True)
     assert torch.equal(guard([BATCH[0]])[0], BATCH[0])

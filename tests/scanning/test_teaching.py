@@ -47,7 +47,7 @@ def test_a_patch_on_or_beside_a_taught_poster_is_still_found(lesson, shift):
 
 
 def test_a_second_lesson_keeps_the_first(lesson, tmp_path):
-    other = paste(crop(1), known_patches()[2], Placement.at((100, 100), 90)).picture
+    other = paste(crop(1), known_patches()[1], Placement.at((100, 100), 90)).picture  # Even ones set the radius.
     write_png(tmp_path / "other.png", other)
     assert lesson[0].scan(other).patched
     teach(tmp_path / "other.png", tmp_path / "both.onnx", lesson[0].path, accept_loss=True)

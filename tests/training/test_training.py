@@ -7,13 +7,14 @@ import torch
 from samples import PATCH, crop, patch_folder, patched, photo, photo_folder, run
 
 from unpatch import Scanner, UnpatchError
-from unpatch.detector.localising import suspicion_maps
+from unpatch.detector.localising import evidence_maps
 from unpatch.detector.session import Graph
 from unpatch.media import list_pictures, resize
+from unpatch.metrics import auroc
 from unpatch.models.compute import to_tensor, weights_fingerprint
 from unpatch.synthesis import bank
+from unpatch.synthesis.assets import Assets
 from unpatch.synthesis.lookalikes import make_lookalike
-from unpatch.synthesis.materials import Materials
 from unpatch.synthesis.people import Person, find_people
 from unpatch.synthesis.pictures import load_harmless, load_photos, load_real_patches, pixels_of
 from unpatch.synthesis.scenes import make_scene
@@ -27,7 +28,7 @@ PHOTOS = [crop(number) for number in range(8)]
 SCENES = Recipe().scenes
 LOOKALIKES = [make_lookalike(PHOTOS, SCENES.lookalike_kinds, np.random.default_rng(seed)) for seed in range(20)]
 WEARER = Person(crop(3), np.array([(70, 60), (150, 60), (150, 170), (70, 170)], np.int32))
-MATERIALS = Materials(PHOTOS, [PATCH], LOOKALIKES, people=[WEARER])
+ASSETS = Assets(PHOTOS, [PATCH], LOOKALIKES, people=[WEARER])
 
 
 @pytest.fixture
@@ -40,7 +41,7 @@ def small_batches(monkeypatch):
 def test_a_detector_loads_back_into_torch_with_the_same_logits(release, released):
     scanner = Scanner(release / "unpatch/weights/default.onnx" if released else None)
     picture = patched(crop(0)).picture
-    [expected] = suspicion_maps([picture], scanner.info.pyramid, Graph(scanner.path))
+    [expected] = evidence_maps([picture], scanner.info.pyramid, Graph(scanner.path))
     assert np.allclose(
         load_localiser(scanner.path)(to_tensor([picture])).detach(), expected.scales[0].logits, atol=2e-3
     )
@@ -48,7 +49,7 @@ def test_a_detector_loads_back_into_torch_with_the_same_logits(release, released
 
 def test_only_patched_scenes_have_a_mask():
     for number in range(400):
-        scene = make_scene(MATERIALS, SCENES, 128, number % 2 == 1, np.random.default_rng(number))
+        scene = make_scene(ASSETS, SCENES, 128, number % 2 == 1, np.random.default_rng(number))
         assert (scene.picture.shape, scene.mask.any()) == ((128, 128, 3), number % 2 == 1)
 
 
@@ -58,7 +59,7 @@ def test_a_texture_covers_the_garment_that_was_found(tmp_path):
     x, y, _ = person.chest
     assert (40 < x < 160, 140 < y < 290) == (True, True)
     recipe = replace(SCENES, printed=1, prints=replace(SCENES.prints, places={"garment": 1}))
-    scene = make_scene(replace(MATERIALS, people=[person]), recipe, 128, True, np.random.default_rng(0))
+    scene = make_scene(replace(ASSETS, people=[person]), recipe, 128, True, np.random.default_rng(0))
     assert 0.05 < scene.mask.mean() < 1
 
 
@@ -83,6 +84,17 @@ def test_a_users_few_patches_are_all_trained_on(tmp_path):
     assert {entry.split for entry in load_real_patches(list_pictures(patch_folder(tmp_path, 4)))} == {"training"}
 
 
+def test_the_localiser_learns_where_a_patch_is(tmp_path, monkeypatch):
+    monkeypatch.setattr(fitting, "BATCH", 8)
+    torch.manual_seed(0)
+    recipe = Recipe(steps=80, scenes=replace(SCENES, printed=0, patches=replace(SCENES.patches, kinds={"bank": 1})))
+    fitted = fitting.fit_localiser(Localiser(), ASSETS, ASSETS, recipe, tmp_path / "fit", CPU, lambda *_: None)
+    images = [patched(crop(number), box=(24, 112, 88, 176)) for number in range(20, 28)]
+    logits = fitted.localiser(to_tensor([image.picture for image in images])).detach().numpy()
+    on_patch = images[0].mask[4::8, 4::8]
+    assert auroc(logits[:, ~on_patch], logits[:, on_patch]) > 0.95
+
+
 @pytest.mark.usefixtures("small_batches")
 def test_an_interrupted_fit_resumes_to_the_same_weights(tmp_path, monkeypatch):
     for name, value in (("ROUND", 3), ("SAVE_EVERY", 2), ("EVASIVE_BATCHES", 0)):
@@ -97,7 +109,7 @@ def test_an_interrupted_fit_resumes_to_the_same_weights(tmp_path, monkeypatch):
 
         torch.manual_seed(0)
         fitted = fitting.fit_localiser(
-            Localiser(False), MATERIALS, MATERIALS, Recipe(steps=6), tmp_path / name, CPU, progress
+            Localiser(False), ASSETS, ASSETS, Recipe(steps=6), tmp_path / name, CPU, progress
         )
         return weights_fingerprint(fitted.localiser), fitted.history
 
@@ -127,7 +139,7 @@ def test_train_makes_working_detectors_from_the_shipped_one(tmp_path, monkeypatc
     )
     assert run(*call, "--steps", 2, "--windows", 16).exit_code == 0
     full, fast = Scanner(out), Scanner(tmp_path / "mine-fast.onnx")
-    assert (full.info.second_look is None, fast.info.second_look is None) == (False, True)
+    assert (full.info.verifier is None, fast.info.verifier is None) == (False, True)
     assert all(scanner.scan(patched().picture).patched for scanner in (full, fast))
     assert weights_fingerprint(load_localiser(out)) != weights_fingerprint(load_localiser())
     with (tmp_path / "mine.work/pictures.csv").open() as listing:
@@ -138,7 +150,9 @@ def test_train_makes_working_detectors_from_the_shipped_one(tmp_path, monkeypatc
 
 
 def test_a_short_run_of_the_denoiser_already_reduces_noise(tmp_path, monkeypatch):
-    monkeypatch.setattr(denoiser, "NARROW", replace(denoiser.NARROW, judged_share=0.012))  # One step for each judge.
+    monkeypatch.setattr(
+        denoiser, "NARROW", replace(denoiser.NARROW, perceptual_share=0.012)
+    )  # One step for each loss network.
     photos = photo_folder(tmp_path / "photos", 8)
     assert run("train-denoiser", photos, "--out", tmp_path / "d.onnx", "--steps", 250).exit_code == 0
     noisy = (crop(20) + np.random.default_rng(0).normal(0, 40, (224, 224, 3))).clip(0, 255).astype(np.uint8)

@@ -12,7 +12,8 @@ class Pixels(nn.Module):
     def __init__(self, start: Tensor, side: int | None = None, blocky: bool = False) -> None:
         super().__init__()
         self.values = nn.Parameter(start.clone())
-        self.side, self.mode = side or start.shape[-1], "nearest" if blocky else "bicubic"
+        self.side = side or start.shape[-1]
+        self.mode = "nearest" if blocky else "bicubic"
 
     def forward(self) -> Tensor:
         self.values.data.clamp_(0, 1)  # Projected rather than squashed, so that pixels can reach black and white.
@@ -22,10 +23,10 @@ class Pixels(nn.Module):
         return functional.interpolate(patches, self.side, mode=self.mode).clamp(0, 1)
 
 
-class Strokes(Pixels):
+class SmoothedPixels(Pixels):
     """Free pixels that move together with their neighbours and across channels.
 
-    A long attack averages its gradient's grain away and ends in bold, coherent shapes. Smoothing each step's gradient
+    A long attack averages its gradient's grain away and ends in strong, coherent shapes. Smoothing each step's gradient
     gets there in a hundred steps instead of thousands.
     """
 
@@ -33,9 +34,9 @@ class Strokes(Pixels):
         super().__init__(start)
 
         def smoothed(gradient: Tensor) -> Tensor:
-            strokes = gaussian_blur(gradient.lerp(gradient.mean(1, keepdim=True), togetherness), 7, softness)
+            blurred = gaussian_blur(gradient.lerp(gradient.mean(1, keepdim=True), togetherness), 7, softness)
             washes = functional.interpolate(functional.adaptive_avg_pool2d(gradient, 5), self.side, mode="bicubic")
-            return strokes + breadth * washes
+            return blurred + breadth * washes
 
         self.values.register_hook(smoothed)
 
@@ -61,7 +62,8 @@ class Waves(nn.Module):
         tiles: int = 1,
     ) -> None:
         super().__init__()
-        self.side, self.tiles = side // tiles, tiles
+        self.side = side // tiles
+        self.tiles = tiles
         frequency = torch.hypot(torch.fft.fftfreq(self.side)[:, None], torch.fft.rfftfreq(self.side))
         envelope = frequency.clamp(min=1.5 / self.side) ** -decay
         self.register_buffer("envelope", envelope / envelope.square().mean().sqrt())

@@ -8,6 +8,7 @@ from itertools import product
 import torch
 from torch import Tensor
 
+from unpatch import defaults
 from unpatch.attack.designs import Pixels
 from unpatch.attack.objectives import Objective, Step, objective_for
 from unpatch.attack.optimiser import optimise, roughness
@@ -29,28 +30,45 @@ Adaptation = Callable[[Step, Tensor], Tensor]
 
 @dataclass(frozen=True)
 class Recipe:
+    """How a patch of `size` pixels is optimised, over `steps` of `batch` photos."""
+
     target: str | int | None = None
     """A class, by name or index: a classifier's to reach, or an object detector's to hide.
 
     Without one, any wrong answer will do, and a detector is made to miss anything.
     """
-    size: int = 50
-    steps: int = 1200
-    batch: int = 4
+    size: int = defaults.PATCH_SIDE
+    steps: int = defaults.ATTACK_STEPS
+    batch: int = defaults.ATTACK_BATCH
     step_size: float = 0.08
-    smoothness: float = 1.0
-    printability: float = 1.0
-    seed: int = 0
+    smoothness: float = defaults.SMOOTHNESS
+    printability: float = defaults.PRINTABILITY
+    seed: int = defaults.SEED
 
 
 @dataclass(frozen=True)
 class Attack:
+    """A patch, and how it did."""
+
     patch: Patch
     success: Estimate
     """On photos that it never saw: the share sent to the target, or changed, or the share of objects hidden."""
 
 
 def attack(victim: Victim, recipe: Recipe, progress: Progress = silent) -> Attack:
+    """Optimises one printable patch.
+
+    Args:
+        victim: the model and its photos.
+        recipe: the target, the size and the steps.
+        progress: called with the stage, the units done and their total.
+
+    Returns:
+        The patch, and its success on photos that it never saw.
+
+    Raises:
+        UnpatchError: if the model gives no gradients, or the target or the size does not fit it.
+    """
     objective = checked_objective(victim, recipe)
     patch = make_patch(objective, recipe, progress=progress)
     return Attack(patch, objective.success(objective.attacked(patch)))
@@ -72,6 +90,7 @@ def make_patch(
     progress: Progress = silent,
     name: str = "patch",
 ) -> Patch:
+    """`adapt` takes the place of each step's own loss."""
     rng = rng_for(recipe.seed, "patch")
     crop = _crop_side(objective, recipe)
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
+from unpatch import defaults
 from unpatch.defences import Defence
 from unpatch.errors import UnpatchError
 from unpatch.media import Picture, list_pictures, read_picture, resize
@@ -21,9 +22,25 @@ _DETECTOR_SIDE = 320  # Scenes for an object detector, which then resizes them a
 
 
 class Victim:
-    """A model and its photos, split into those that patches are optimised on and those that they are tried on."""
+    """A model under attack, and its photos.
 
-    def __init__(self, model: ModelSpec, images: str | os.PathLike[str], seed: int = 0, device: str = "auto") -> None:
+    Args:
+        model: as for `audit`.
+        images: a folder. Of up to 1,000 photos, a fifth are kept back to try patches on.
+        seed: decides which.
+        device: "auto", "cpu" or "cuda".
+
+    Raises:
+        UnpatchError: if the model or the photos cannot be read.
+    """
+
+    def __init__(
+        self,
+        model: ModelSpec,
+        images: str | os.PathLike[str],
+        seed: int = defaults.SEED,
+        device: str = defaults.LAB_DEVICE,
+    ) -> None:
         self.device = pick_device(device)
         paths = list_pictures(images)
         if len(paths) < 2:
@@ -49,6 +66,7 @@ class Victim:
             )
 
     def takes_size(self, side: int) -> bool:
+        """Whether the model runs on squares of that side."""
         try:
             self.model(torch.zeros(2, 3, side, side, device=self.device))
         except (AssertionError, RuntimeError, ValueError):  # It has one fixed input size.

@@ -4,13 +4,17 @@ from unpatch.attack.printable import Recipe
 from unpatch.attack.victim import Victim
 from unpatch.audit.adaptive import AdaptiveResult, adaptive_attack
 from unpatch.audit.attacking import write_attack
+from unpatch.audit.conditions import Conditions
 from unpatch.audit.results import Audit, Row
 from unpatch.audit.running import audit
+from unpatch.models.compute import Compute
 from unpatch.models.preprocessing import Preprocessing
 
 __all__ = [
     "AdaptiveResult",
     "Audit",
+    "Compute",
+    "Conditions",
     "Preprocessing",
     "Recipe",
     "Row",

@@ -6,6 +6,7 @@ from typing import Any
 
 from torch import Tensor
 
+from unpatch import defaults
 from unpatch.attack.objectives import Step
 from unpatch.attack.printable import Adaptation, Recipe, checked_objective, make_patch
 from unpatch.attack.victim import Victim
@@ -21,6 +22,8 @@ WEIGHTS = (0.3, 1.0, 3.0)
 
 @dataclass(frozen=True)
 class AdaptiveResult:
+    """A patch that knew the defence, and how it did."""
+
     weight: float
     """Of hiding from the scanner, against fooling the model."""
     patch: Patch
@@ -32,6 +35,7 @@ class AdaptiveResult:
     defence: str = "unpatch"
 
     def records(self) -> list[dict[str, Any]]:
+        """Plain values, as results.csv has them."""
         figures = {name: value for name, value in vars(self).items() if isinstance(value, Estimate)}
         return [
             {"patch": self.patch.name, "metric": name, **vars(value), "defence": self.defence}
@@ -46,12 +50,25 @@ def adaptive_attack(
     scanner: Scanner | None = None,
     progress: Progress = silent,
     defence: Defence | None = None,
-    restarts: int = 1,
+    restarts: int = defaults.RESTARTS,
 ) -> list[AdaptiveResult]:
-    """For each weight, the best of its patches, as tried on held-out photos through the real defence.
+    """Optimises patches against a model and its defence together, in each way that the defence allows.
 
-    Each weight is tried in each way that the defence allows, `restarts` times over. Weight 0 ignores a scanner, and
-    a defence without one takes no weights. `defence` is cleaning with `scanner` if left out.
+    Args:
+        victim: the model and its photos.
+        recipe: the target, the size and the steps.
+        weights: of hiding from the scanner, against fooling the model. Weight 0 ignores the scanner, and a defence
+            without one takes no weights.
+        scanner: for the default defence.
+        progress: called with the stage, the units done and their total.
+        defence: cleaning with `scanner` if left out.
+        restarts: fresh starts of each way.
+
+    Returns:
+        For each weight, the best of its patches, as tried on held-out photos through the real defence.
+
+    Raises:
+        UnpatchError: if the model gives no gradients, or the target or the size does not fit it.
     """
     defence = defence or Unpatch(scanner)
     objective = checked_objective(victim, recipe)
@@ -87,15 +104,17 @@ def _adaptations(defence: Defence, evasion: Evasion | None, weight: float, seed:
         """A filled patch has no useful gradient, so this one counts on getting past the scanner."""
         return step.loss(pictures)
 
-    def hiding(fooling: Adaptation, suspicion: Callable[[Tensor], Tensor]) -> Adaptation:
-        return lambda step, pictures: fooling(step, pictures) + weight * suspicion(pictures)
+    def hiding(fooling: Adaptation, evasion_loss: Callable[[Tensor], Tensor]) -> Adaptation:
+        return lambda step, pictures: fooling(step, pictures) + weight * evasion_loss(pictures)
 
     if evasion is None:
         yield None
         if not defence.scanner:
             yield through_the_defence
         return
-    yield hiding(as_if_unseen, evasion.unnoticed)
+    yield hiding(as_if_unseen, evasion.missed_by_localiser)
     if evasion.has_verifier:
-        yield hiding(as_if_unseen, evasion.acquitted)
-    yield hiding(through_the_defence, evasion.acquitted if evasion.has_verifier else evasion.unnoticed)
+        yield hiding(as_if_unseen, evasion.passed_by_verifier)
+    yield hiding(
+        through_the_defence, evasion.passed_by_verifier if evasion.has_verifier else evasion.missed_by_localiser
+    )

@@ -6,6 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from unpatch import defaults
 from unpatch.attack.printable import Recipe, attack, checked_objective
 from unpatch.attack.victim import Victim
 from unpatch.audit.adaptive import WEIGHTS, adaptive_attack
@@ -25,12 +26,25 @@ def write_attack(
     out: str | os.PathLike[str],
     defences: Sequence[Defence] = (),
     weights: Sequence[float] = (),
-    restarts: int = 1,
+    restarts: int = defaults.RESTARTS,
     progress: Progress = silent,
 ) -> list[dict[str, Any]]:
-    """Writes the patches, their targets and results.csv, and returns that table's records.
+    """Runs an attack, and writes its patches, their targets and results.csv.
 
-    With `defences` or `weights`, it is `adaptive_attack` against each defence, or against cleaning.
+    Args:
+        victim: the model and its photos.
+        recipe: the target, the size and the steps.
+        out: the folder, which audits then take as their patches.
+        defences: with these it is `adaptive_attack`, against each.
+        weights: as for `adaptive_attack`. With these alone, the defence is cleaning.
+        restarts: likewise.
+        progress: called with the stage, the units done and their total.
+
+    Returns:
+        The records of results.csv.
+
+    Raises:
+        UnpatchError: if the model gives no gradients, or the target or the size does not fit it.
     """
     checked_objective(victim, recipe)
     if weights and not defences:

@@ -17,17 +17,17 @@ from unpatch.errors import UnpatchError
 from unpatch.models.class_names import category
 from unpatch.models.object_detectors import MOST_DETECTIONS
 
-Box = dict[str, Any]
+Annotation = dict[str, Any]
 """COCO's record, with the category by its name: bbox (x, y, width, height), category, and iscrowd or score."""
 _RECALLS = np.linspace(0, 1, 101)
 
 
-def read_annotations(path: Path, photos: Sequence[Path], class_names: Mapping[int, str]) -> list[list[Box]]:
+def read_annotations(path: Path, photos: Sequence[Path], class_names: Mapping[int, str]) -> list[list[Annotation]]:
     """Each photo's boxes. Categories go by name, since COCO's ids run to 91 and many models' to 80."""
     try:
         data = json.loads(path.read_bytes())
         categories = {entry["id"]: category(entry["name"]) for entry in data["categories"]}
-        boxes: dict[Any, list[Box]] = {image["id"]: [] for image in data["images"]}
+        boxes: dict[Any, list[Annotation]] = {image["id"]: [] for image in data["images"]}
         for entry in data["annotations"]:
             x, y, width, height = map(float, entry["bbox"])
             if not all(map(math.isfinite, (x, y, width, height))) or min(width, height) < 0:
@@ -58,12 +58,13 @@ def read_annotations(path: Path, photos: Sequence[Path], class_names: Mapping[in
 class Matches:
     """pycocotools matches detections to boxes once. Only the cheap summing is done again for each resample."""
 
-    def __init__(self, truths: Sequence[Sequence[Box]], detections: Sequence[Sequence[Box]]) -> None:
+    def __init__(self, truths: Sequence[Sequence[Annotation]], detections: Sequence[Sequence[Annotation]]) -> None:
         self.photos = len(truths)
         categories = sorted({box["category"] for truth in truths for box in truth})
         with contextlib.redirect_stdout(io.StringIO()):
             evaluation = COCOeval(_as_coco(truths, categories), _as_coco(detections, categories), "bbox")
-            evaluation.params.areaRng, evaluation.params.maxDets = [[0, 1e10]], [MOST_DETECTIONS]
+            evaluation.params.areaRng = [[0, 1e10]]
+            evaluation.params.maxDets = [MOST_DETECTIONS]
             evaluation.evaluate()
         by_category = defaultdict(list)
         for entry in filter(None, evaluation.evalImgs):
@@ -84,7 +85,8 @@ class Matches:
 
     def mean_average_precision(self, chosen: np.ndarray, at_half: bool = False) -> float:
         """COCO's mAP at IoU 0.50 to 0.95, or at 0.5 alone. Each photo counts as often as it is chosen."""
-        weights, precisions = np.bincount(chosen, minlength=self.photos), []
+        weights = np.bincount(chosen, minlength=self.photos)
+        precisions = []
         for boxes, photos, hits, misses in self._categories:
             if total := boxes @ weights:
                 found, wrong = (
@@ -99,7 +101,7 @@ class Matches:
         return float(np.mean(precisions)) if precisions else 0.0
 
 
-def _as_coco(photos: Sequence[Sequence[Box]], categories: list[str]) -> COCO:
+def _as_coco(photos: Sequence[Sequence[Annotation]], categories: list[str]) -> COCO:
     boxes = [(photo, box) for photo, own in enumerate(photos) for box in own if box["category"] in categories]
     coco = COCO()
     coco.dataset = {

@@ -6,7 +6,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from unpatch.detector import Scanner
-from unpatch.detector.candidates import SuspicionMap
+from unpatch.detector.proposals import EvidenceMap
 from unpatch.detector.windows import extent_of, window_box
 from unpatch.models.compute import fast_precision
 from unpatch.training.localiser import pooled
@@ -29,30 +29,30 @@ class Evasion:
     def has_verifier(self) -> bool:
         return self._verifier is not None
 
-    def unnoticed(self, pictures: Tensor) -> Tensor:
+    def missed_by_localiser(self, pictures: Tensor) -> Tensor:
         """Below the level at which the verifier is asked."""
-        look = self._info.second_look
-        level = look.doubt if look else self._info.threshold
+        rule = self._info.verifier
+        level = rule.reject_below if rule else self._info.threshold
         peaks = pooled(self._logits(pictures)).flatten(1).topk(_PEAK_CELLS).values
         return functional.softplus(peaks - level + _MARGIN).mean()
 
-    def acquitted(self, pictures: Tensor) -> Tensor:
+    def passed_by_verifier(self, pictures: Tensor) -> Tensor:
         """Noticed perhaps, but below the threshold once the verifier has spoken. That judges the first picture."""
-        look, pyramid = self._info.second_look, self._info.pyramid
-        assert look and pyramid and self._verifier
+        rule = self._info.verifier
+        pyramid = self._info.pyramid
+        assert rule and pyramid and self._verifier
         logits = self._logits(pictures)
         peaks = pooled(logits).flatten(1).topk(_PEAK_CELLS).values.mean(1)
         cells = logits[0].detach().cpu().numpy().copy()
         size = (pictures.shape[3], pictures.shape[2])
-        suspicion = SuspicionMap(cells, cv2.blur(cells, (3, 3)), (pyramid.stride, pyramid.stride), size)
-        left, top, right, bottom = box = window_box(
-            suspicion.candidates(float(suspicion.evidence.max()) - 1e-3)[0].region(1).box, look.context
-        )
-        window = pictures[:1, :, max(top, 0) : bottom, max(left, 0) : right]
+        evidence = EvidenceMap(cells, cv2.blur(cells, (3, 3)), (pyramid.stride, pyramid.stride), size)
+        strongest = evidence.proposals(float(evidence.evidence.max()) - 1e-3)[0]
+        box = window_box(strongest.region(score=1).box, rule.context)
+        window = pictures[:1, :, *box.slices]
         with fast_precision(pictures.device):
-            opinion = self._verifier(functional.interpolate(window, look.side, mode="bilinear"), extent_of(box).item())
-        judged = functional.softplus(peaks[0] + look.weight * opinion.float() - self._info.threshold + _MARGIN)
-        return judged / max(1, look.weight) + functional.softplus(peaks - look.sure + _MARGIN).mean()
+            logit = self._verifier(functional.interpolate(window, rule.side, mode="bilinear"), extent_of(box).item())
+        judged = functional.softplus(peaks[0] + rule.weight * logit.float() - self._info.threshold + _MARGIN)
+        return judged / max(1, rule.weight) + functional.softplus(peaks - rule.accept_above + _MARGIN).mean()
 
     def _logits(self, pictures: Tensor) -> Tensor:
         assert self._info.pyramid

@@ -11,36 +11,11 @@ from unpatch.errors import UnpatchError
 from unpatch.models.class_names import ClassNames
 from unpatch.storage.tables import from_text, read_table, read_text
 
-_COLUMNS = {
-    "file": (
-        "file",
-        "filename",
-        "file_name",
-        "path",
-        "filepath",
-        "file_path",
-        "image",
-        "image_name",
-        "image_id",
-        "imageid",
-        "photo",
-    ),
-    "label": (
-        "wnid",
-        "class_index",
-        "label",
-        "class",
-        "class_id",
-        "class_name",
-        "category",
-        "target",
-        "synset",
-        "predictionstring",
-    ),
-}
-_PLAIN_LINE = re.compile(
-    r"(.+\.[A-Za-z]\w{1,4})\s+(\d+|n\d{8})(\s+\d+)*"
-)  # As in val_map.txt, or Tiny ImageNet's list.
+_FILE_HEADINGS = "file filename file_name path filepath file_path image image_name image_id imageid photo"
+_LABEL_HEADINGS = "wnid class_index label class class_id class_name category target synset predictionstring"
+_COLUMNS = {"file": _FILE_HEADINGS.split(), "label": _LABEL_HEADINGS.split()}
+# As in val_map.txt, or Tiny ImageNet's list.
+_PLAIN_LINE = re.compile(r"(.+\.[A-Za-z]\w{1,4})\s+(\d+|n\d{8})(\s+\d+)*")
 _KAGGLE_BOXES = re.compile(r"(n\d{8})( \d+){4}.*")
 
 
@@ -50,7 +25,8 @@ def read_labels(table: Path, folder: Path, photos: Sequence[Path], classes: Clas
     for line, file, label in read_devkit(table) if is_devkit(table) else _rows(table, classes):
         if parts := _parts(from_text(file)):
             rows[parts[-1]].append((parts, line, label))
-    labels, claimed = [], dict[int, Path]()
+    labels = []
+    claimed: dict[int, Path] = {}
     for photo in photos:
         own = _parts(photo.absolute().as_posix())
         named = rows.get(own[-1]) or rows.get(PurePosixPath(own[-1]).stem, [])

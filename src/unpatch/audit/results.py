@@ -25,6 +25,8 @@ _NOTE = "In percent, with 95% intervals over photos. Conditions are named in the
 
 @dataclass(frozen=True)
 class Row:
+    """One figure, from 0 to 1, and its 95% interval."""
+
     model: str
     condition: str
     defence: str
@@ -38,6 +40,8 @@ class Row:
 
 @dataclass(frozen=True)
 class Audit:
+    """What an audit measured."""
+
     model: str
     metric: str
     """accuracy or map"""
@@ -55,9 +59,11 @@ class Audit:
 
     @property
     def defences(self) -> list[str]:
+        """Their names, after "none"."""
         return list(dict.fromkeys(row.defence for row in self.rows))
 
     def row(self, condition: str, defence: str = UNDEFENDED, metric: str | None = None) -> Row | None:
+        """The figure for that `condition`, `defence` and `metric`, or None if it was not measured."""
         key = (condition, defence, metric or self.metric)
         return next((row for row in self.rows if (row.condition, row.defence, row.metric) == key), None)
 
@@ -68,6 +74,7 @@ class Audit:
         return min(rows, key=lambda row: row.value)
 
     def verdict(self) -> list[str]:
+        """A few sentences that sum it up."""
         name = _METRICS[self.metric]
         worst = self.worst(UNDEFENDED)
         lines = [
@@ -110,7 +117,7 @@ class Audit:
         ]
 
     def write(self, out: str | os.PathLike[str]) -> None:
-        """results.csv, per-patch.csv, defences.csv, report.html, and adaptive.csv if that attack was run."""
+        """Writes results.csv, per-patch.csv, defences.csv, report.html and perhaps adaptive.csv to the folder `out`."""
         write_table(Path(out) / "results.csv", map(asdict, self.rows))
         by_patch = ({"patch": patch, **asdict(row)} for patch, rows in self.by_patch.items() for row in rows)
         write_table(Path(out) / "per-patch.csv", by_patch)

@@ -9,7 +9,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from unpatch.audit.coco import Box, Matches, read_annotations
+from unpatch.audit.coco import Annotation, Matches, read_annotations
 from unpatch.audit.labels import folder_labels, in_imagefolder_order, read_labels
 from unpatch.defences import Defence
 from unpatch.errors import UnpatchError
@@ -26,6 +26,7 @@ from unpatch.threats.dataset import require_fit
 
 _RESAMPLES = 200
 _TRIED_PHOTOS = 64  # on which labels are checked before the audit
+_PLAUSIBLE_ACCURACY = 0.3
 _NEAR_CHANCE = 0.1  # of the way from guessing to being always right
 
 
@@ -72,9 +73,8 @@ class Classifying:
             truths = max(truths, in_imagefolder_order(truths, self.classes.count), key=accuracy)
         chance = 1 / self.classes.count
         if accuracy(truths) <= chance + _NEAR_CHANCE * (1 - chance):
-            hint = (
-                " They seem to count from 1, and must count from 0." if accuracy(np.subtract(truths, 1)) > 0.3 else ""
-            )
+            count_from_one = accuracy(np.subtract(truths, 1)) > _PLAUSIBLE_ACCURACY
+            hint = " They seem to count from 1, and must count from 0." if count_from_one else ""
             raise UnpatchError(
                 f"{self.model.name} gets {accuracy(truths):.0%} of {len(tried)} clean photos right. That is near "
                 f"chance, so the labels or the preprocessing do not fit it.{hint} Or give --no-labels"
@@ -146,7 +146,7 @@ class Detecting:
         chosen = (box["bbox"] for box in boxes if box["category"] == self.hidden and not box.get("iscrowd"))
         return [[x, y, x + width, y + height] for x, y, width, height in chosen]
 
-    def truths(self, labels: Path | None, folder: Path, photos: Sequence[Path]) -> list[list[Box]] | None:
+    def truths(self, labels: Path | None, folder: Path, photos: Sequence[Path]) -> list[list[Annotation]] | None:
         return read_annotations(labels, photos, self.model.class_names) if labels else None
 
     def predict(self, pictures: Sequence[Picture]) -> list[Any]:
@@ -183,7 +183,7 @@ class Detecting:
         count = len(self.as_truth(prediction))
         return f"{count} object{'' if count == 1 else 's'}"
 
-    def _boxes(self, found: Detections) -> list[Box]:
+    def _boxes(self, found: Detections) -> list[Annotation]:
         columns = (found.xyxy.tolist(), found.scores.tolist(), found.classes.tolist())
         return [
             {"bbox": [x, y, right - x, bottom - y], "score": score, "category": category(self.model.class_names[index])}

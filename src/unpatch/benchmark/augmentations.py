@@ -51,7 +51,9 @@ class Augmented:
     """
 
     def __init__(self, detector: Detector, augmentation: str, seed: int = 0) -> None:
-        self.detector, self.augmentation, self.seed = detector, augmentation, seed
+        self.detector = detector
+        self.augmentation = augmentation
+        self.seed = seed
         self.score = detector.score
 
     def fit(self, pictures: Sequence[Picture], labels: np.ndarray, masks: Sequence[np.ndarray]) -> None:

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from unpatch import defaults
 from unpatch.benchmark.images import content_hashes
 from unpatch.media import Picture
 from unpatch.models.compute import fast_precision, pick_device, to_tensor, wants_bfloat16
@@ -22,23 +23,34 @@ _CHUNK = 512  # images whose features are in memory together while scoring
 
 
 class FeatureCache:
-    """Keyed by the image's content and by the encoder's weights, preprocessing and precision."""
+    """Features on disk, keyed by the image's content and by the encoder's weights, preprocessing and precision.
+
+    Args:
+        folder: for the files.
+        device: "auto", "cpu" or "cuda".
+        precision: "float32", or "bfloat16" where the hardware has it.
+        progress: called with the stage, the units done and their total.
+        cluster: what `ray_cluster` yields, to share the encoding out.
+    """
 
     def __init__(
         self,
         folder: Path,
-        device: str = "auto",
-        precision: str = "float32",
+        device: str = defaults.LAB_DEVICE,
+        precision: str = defaults.PRECISION,
         progress: Progress = silent,
         cluster: Mapper | None = None,
     ) -> None:
-        self.folder, self.device, self.progress = folder, pick_device(device), progress
+        self.folder = folder
+        self.device = pick_device(device)
+        self.progress = progress
         self.precision = precision if wants_bfloat16(precision, self.device) else "float32"
         self.cluster = cluster
         self.encoded = 0
         """How many images missed the cache."""
 
     def features(self, encoder: Encoder, pooling: str, pictures: Sequence[Picture]) -> np.ndarray:
+        """A row for each picture."""
         return np.concatenate(list(self.chunks(encoder, pooling, pictures)))
 
     def chunks(self, encoder: Encoder, pooling: str, pictures: Sequence[Picture]) -> Iterator[np.ndarray]:
@@ -53,6 +65,7 @@ class FeatureCache:
     def score(
         self, encoder: Encoder, pooling: str, pictures: Sequence[Picture], scorer: Callable[[np.ndarray], np.ndarray]
     ) -> np.ndarray:
+        """What `scorer` makes of the features, without holding them all."""
         return np.concatenate([scorer(chunk) for chunk in self.chunks(encoder, pooling, pictures)])
 
     def fill(self, encoder: Encoder, pictures: Sequence[Picture]) -> list[str]:
@@ -65,15 +78,13 @@ class FeatureCache:
             parts = ([pictures[index] for index in batch] for batch in batches)
             encoded = (self.cluster or map)(partial(encode, encoder, self.device, self.precision), parts)
             for done, (batch, features) in enumerate(zip(batches, encoded, strict=True)):
+                rows = (
+                    (hashes[index], pooling, _blob(row))
+                    for pooling, values in features.items()
+                    for index, row in zip(batch, values, strict=True)
+                )
                 with store:
-                    store.executemany(
-                        "INSERT OR REPLACE INTO features VALUES (?, ?, ?)",
-                        [
-                            (hashes[i], name, _blob(rows[n]))
-                            for name, rows in features.items()
-                            for n, i in enumerate(batch)
-                        ],
-                    )
+                    store.executemany("INSERT OR REPLACE INTO features VALUES (?, ?, ?)", rows)
                 self.encoded += len(batch)
                 self.progress(f"Encoding with {encoder.name}", done * BATCH + len(batch), len(missing))
         return hashes
@@ -91,6 +102,7 @@ class FeatureCache:
 def encode(
     encoder: Encoder, device: torch.device, precision: str, pictures: Sequence[Picture]
 ) -> dict[str, np.ndarray]:
+    """One batch, in every pooling."""
     with torch.no_grad(), fast_precision(device, precision == "bfloat16"):
         features = encoder.to(device)(to_tensor(pictures, device))
     # NumPy has no bfloat16. Half precision is kept where an encoder chose it to save disk.

@@ -19,8 +19,7 @@ from unpatch.models.backbones import Normalise, load_timm
 from unpatch.models.compute import fast_precision, prepare_for_training
 from unpatch.models.encoders import Encoder, load_nasnet
 
-_FROM_TIMM = {"mobilenetv2": "mobilenetv2_100.ra_in1k", "efficientnet-b0": "efficientnet_b0.ra_in1k"}
-BASELINES = (*_FROM_TIMM, "nasnet-mobile")
+BASELINES = ("mobilenetv2", "nasnet-mobile")
 EPOCHS = 5
 BATCH = 32
 RATE = 1e-3
@@ -28,8 +27,8 @@ RATE = 1e-3
 
 def split_baseline(name: str, pretrained: bool = True) -> tuple[Encoder, nn.Module, int]:
     """The frozen trunk, the stages to fine-tune, and how many channels they give."""
-    if name in _FROM_TIMM:
-        net = load_timm(_FROM_TIMM[name], pretrained)
+    if name == "mobilenetv2":
+        net = load_timm("mobilenetv2_100.ra_in1k", pretrained)
         trunk = nn.Sequential(net.conv_stem, net.bn1, *net.blocks[:5])
         top = nn.Sequential(*net.blocks[5:], net.conv_head, net.bn2)
         return Encoder(name, trunk, Normalise.like(net), _trunk), top, net.num_features
@@ -39,14 +38,18 @@ def split_baseline(name: str, pretrained: bool = True) -> tuple[Encoder, nn.Modu
 
 class FineTuned:
     def __init__(self, trunk: Encoder, top: nn.Module, width: int, cache: FeatureCache, seed: int = 0) -> None:
-        self.trunk, self.cache, self.seed = trunk, cache, seed
+        self.trunk = trunk
+        self.cache = cache
+        self.seed = seed
         head = nn.Linear(width, 1)
-        nn.init.zeros_(head.weight), nn.init.zeros_(head.bias)
+        nn.init.zeros_(head.weight)
+        nn.init.zeros_(head.bias)
         self.network = nn.Sequential(copy.deepcopy(top), nn.AdaptiveAvgPool2d(1), nn.Flatten(), head)
         prepare_for_training(self.network, cache.device)
 
     def fit(self, pictures: Sequence[Picture], labels: np.ndarray, masks: Sequence[np.ndarray] = ()) -> None:
-        features, rng = self.cache.features(self.trunk, "trunk", pictures), np.random.default_rng(self.seed)
+        features = self.cache.features(self.trunk, "trunk", pictures)
+        rng = np.random.default_rng(self.seed)
         batches = [
             b for _ in range(EPOCHS) for b in np.array_split(rng.permutation(len(labels)), -(-len(labels) // BATCH))
         ]
@@ -62,9 +65,8 @@ class FineTuned:
     @torch.no_grad()
     def score(self, pictures: Sequence[Picture]) -> np.ndarray:
         def scorer(features: np.ndarray) -> np.ndarray:
-            return (
-                torch.cat([self._logits(features[i : i + BATCH]) for i in range(0, len(features), BATCH)]).cpu().numpy()
-            )
+            batches = (features[start : start + BATCH] for start in range(0, len(features), BATCH))
+            return torch.cat(list(map(self._logits, batches))).cpu().numpy()
 
         self.network.eval()
         return self.cache.score(self.trunk, "trunk", pictures, scorer)
@@ -84,7 +86,8 @@ class _NasnetTrunk(nn.Module):
 
     def __init__(self, features: Any) -> None:
         super().__init__()
-        self.stem, self.cells = features.init_block, nn.ModuleList([features.stem1_unit, features.stem2_unit])
+        self.stem = features.init_block
+        self.cells = nn.ModuleList([features.stem1_unit, features.stem2_unit])
         self.stages = nn.ModuleList([features.stage1, features.stage2])
 
     def forward(self, pixels: Tensor) -> Tensor:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from unpatch import defaults
 from unpatch.benchmark.augmentations import AUGMENTATIONS, Augmented
 from unpatch.benchmark.cache import FeatureCache
 from unpatch.benchmark.finetuning import BASELINES, FineTuned, split_baseline
@@ -25,11 +26,23 @@ PAPER_PAIRS = tuple(f"{encoder}+{classifier}" for encoder in ("vgg16", "vit") fo
 OURS = ("windows", "windows+noise", "shipped")
 
 
-def make_methods(names: Sequence[str], features: FeatureCache, seed: int = 0, pretrained: bool = True) -> list[Method]:
+def make_methods(
+    names: Sequence[str], features: FeatureCache, seed: int = defaults.SEED, pretrained: bool = True
+) -> list[Method]:
     """Loads every method's weights at once, so that any that cannot be had stop the run before it starts.
 
-    A name is ENCODER+CLASSIFIER, finetune-BASELINE or windows, each with an optional +AUGMENTATION; shipped; a detector
-    file; or module:factory for your own `Detector`.
+    Args:
+        names: ENCODER+CLASSIFIER, finetune-BASELINE or windows, each with an optional +AUGMENTATION; shipped; a
+            detector file; or module:factory for your own `Detector`.
+        features: where encoded pictures are kept.
+        seed: decides everything random.
+        pretrained: False leaves the encoders untrained.
+
+    Returns:
+        The methods, for `run_benchmark`.
+
+    Raises:
+        UnpatchError: if a name is unknown, or weights cannot be had.
     """
     return list(map(MethodMaker(features, seed, pretrained).make, dict.fromkeys(names)))
 
@@ -37,12 +50,14 @@ def make_methods(names: Sequence[str], features: FeatureCache, seed: int = 0, pr
 class MethodMaker:
     """Methods that name one encoder share it."""
 
-    def __init__(self, features: FeatureCache, seed: int = 0, pretrained: bool = True) -> None:
-        self.features, self.seed, self.pretrained = features, seed, pretrained
+    def __init__(self, features: FeatureCache, seed: int = defaults.SEED, pretrained: bool = True) -> None:
+        self.features = features
+        self.seed = seed
+        self.pretrained = pretrained
         self._load = cache(partial(load_encoder, pretrained=pretrained))
 
     def make(self, name: str) -> Method:
-        features, seed, pretrained = self.features, self.seed, self.pretrained
+        """From one of the names that `make_methods` takes."""
         if name == "shipped" or name.endswith(".onnx"):
             scanner = Scanner(None if name == "shipped" else Path(name), threads=1)
             version = hashlib.sha256(scanner.path.read_bytes()).hexdigest()
@@ -51,15 +66,15 @@ class MethodMaker:
         make: Callable[[], Detector]
         pooling = ""
         if base == "windows":
-            encoder = window_encoder(pretrained)
-            make = partial(Windows, encoder, features, seed)
+            encoder = window_encoder(self.pretrained)
+            make = partial(Windows, encoder, self.features, self.seed)
         elif base.removeprefix("finetune-") in BASELINES and base.startswith("finetune-"):
-            encoder, top, width = split_baseline(base.removeprefix("finetune-"), pretrained)
-            make = partial(FineTuned, encoder, top, width, features, seed)
+            encoder, top, width = split_baseline(base.removeprefix("finetune-"), self.pretrained)
+            make = partial(FineTuned, encoder, top, width, self.features, self.seed)
         elif rest and rest[0] in CLASSIFIERS:
             network, pooling = split_spec(base)
             require_pooling(encoder := self._load(network), pooling)
-            make = partial(Pair, encoder, pooling, rest.pop(0), features, seed)
+            make = partial(Pair, encoder, pooling, rest.pop(0), self.features, self.seed)
         elif ":" in name and not rest:
             return Method(name, import_named(name))
         else:
@@ -67,13 +82,12 @@ class MethodMaker:
                 f"unknown method {name!r}. Give ENCODER+CLASSIFIER (one of {', '.join(CLASSIFIERS)}), "
                 f"finetune-NAME (one of {', '.join(BASELINES)}), {', '.join(OURS)}, a detector file or module:factory"
             )
-        allowed = (
-            ["noise"] if base == "windows" else list(AUGMENTATIONS)
-        )  # The others would move the patch off its mask.
+        # The others would move the patch off its mask.
+        allowed = ["noise"] if base == "windows" else list(AUGMENTATIONS)
         if len(rest) > 1 or not set(rest) <= set(allowed):
             raise UnpatchError(f"{name}: the augmentation must be one of {', '.join(allowed)}")
-        version = repr((encoder.fingerprint, pooling, features.precision, seed))
-        return Method(name, (lambda: Augmented(make(), rest[0], seed)) if rest else make, version)
+        version = repr((encoder.fingerprint, pooling, self.features.precision, self.seed))
+        return Method(name, (lambda: Augmented(make(), rest[0], self.seed)) if rest else make, version)
 
 
 class _Pretrained:
@@ -84,6 +98,5 @@ class _Pretrained:
         raise UnpatchError(f"{self.scanner.path} was trained elsewhere, and is only scored")
 
     def score(self, pictures: Sequence[Picture]) -> np.ndarray:
-        return (
-            np.array([finding.score for finding in ordered_map(self.scanner.scan, pictures)]) - self.scanner.threshold
-        )
+        scores = [finding.score for finding in ordered_map(self.scanner.scan, pictures)]
+        return np.array(scores) - self.scanner.threshold

@@ -46,7 +46,10 @@ _TIE = 1e-5
 
 class Pair:
     def __init__(self, encoder: Encoder, pooling: str, classifier: str, cache: FeatureCache, seed: int = 0) -> None:
-        self.encoder, self.pooling, self.kind, self.cache = encoder, pooling, classifier, cache
+        self.encoder = encoder
+        self.pooling = pooling
+        self.kind = classifier
+        self.cache = cache
         self.classifier = CLASSIFIERS[classifier](**({} if classifier == "knn" else {"random_state": seed}))
 
     def fit(self, pictures: Sequence[Picture], labels: np.ndarray, masks: Sequence[np.ndarray] = ()) -> None:
@@ -115,7 +118,8 @@ def save_pairs(dataset: Dataset, methods: Sequence[Method], train_patches: Seque
 class _OnePooling(nn.Module):
     def __init__(self, encoder: Encoder, pooling: str) -> None:
         super().__init__()
-        self.encoder, self.pooling = encoder, pooling
+        self.encoder = encoder
+        self.pooling = pooling
 
     def forward(self, pixels: Tensor) -> Tensor:
         return self.encoder(pixels)[self.pooling]

@@ -26,6 +26,8 @@ _RESAMPLES = 400
 
 
 class Detector(Protocol):
+    """What the benchmark needs of a detector of your own."""
+
     def fit(self, pictures: Sequence[Picture], labels: np.ndarray, masks: Sequence[np.ndarray]) -> object:
         """Learns from 224 px pictures. A label is True where there is a patch, and its mask says where."""
 
@@ -35,6 +37,8 @@ class Detector(Protocol):
 
 @dataclass(frozen=True)
 class Method:
+    """A detector under its `name`."""
+
     name: str
     make: Callable[[], Detector]
     """Called for a fresh detector for each training patch."""
@@ -46,6 +50,8 @@ class Method:
 
 @dataclass(frozen=True)
 class Result:
+    """One figure, from 0 to 1, and its 95% interval."""
+
     source: str
     method: str
     setting: str
@@ -66,15 +72,32 @@ def run_benchmark(
     train_patches: Sequence[str] | None = None,
     progress: Progress = silent,
 ) -> list[Result]:
-    """Trains each method on each patch in turn (or on `train_patches`), keeping its test scores under `out`."""
-    names, folder = dataset.patch_names, Path(out)
+    """Trains each method on each patch in turn, and tests it on seen and unseen ones, with and without noise.
+
+    Args:
+        dataset: such as a `PatchDataset` or a `SavedDataset`.
+        methods: from `make_methods`.
+        out: keeps the test scores, so that the same call resumes.
+        source: the dataset's name in the results.
+        train_patches: the names of those to train on. All of them if left out.
+        progress: called with the stage, the units done and their total.
+
+    Returns:
+        A record for each method, setting, training patch and metric.
+
+    Raises:
+        UnpatchError: if there are fewer than two patches, or `out` holds another run.
+    """
+    names = dataset.patch_names
+    folder = Path(out)
     train_patches = list(train_patches or names)
     if len(names) < 2:
         raise UnpatchError("the benchmark needs at least two patches: one to train on, and one that stays unseen")
     if unknown := set(train_patches) - set(names):
         raise UnpatchError(f"there is no patch named {', '.join(sorted(unknown))}; choose from {', '.join(names)}")
     claim_folder(folder, "benchmark", FORMAT_VERSION, dataset.settings)
-    test, results = Images(dataset, [sample for sample in dataset.samples if sample.split == "test"]), list[Result]()
+    test = Images(dataset, [sample for sample in dataset.samples if sample.split == "test"])
+    results: list[Result] = []
     is_patched = np.array([bool(sample.patch) for sample in test.samples])
     for method in methods:
         runs: list[np.ndarray] = []
@@ -129,17 +152,9 @@ def _summarise(
 def _metrics(clean: np.ndarray, patched: np.ndarray) -> np.ndarray:
     """A row of `METRICS` for each run, then their mean. Clean and patched weigh alike; noises are averaged."""
     by_patch = ((clean <= 0).mean(axis=(0, 1)) + (patched > 0).mean(axis=(0, 2))) / 2
-    ranking = np.array(
-        [
-            [
-                (
-                    auroc(clean[:, n, run], patched[:, :, n, run]),
-                    recall_at(clean[:, n, run], patched[:, :, n, run], 0.01),
-                )
-                for n in range(clean.shape[1])
-            ]
-            for run in range(clean.shape[2])
-        ]
-    )
-    rows = np.column_stack([by_patch.mean(axis=0), by_patch.std(axis=0), ranking.mean(axis=1)])
+    ranking = np.zeros((*clean.shape[1:], 2))
+    for noise, run in np.ndindex(clean.shape[1:]):
+        scores = (clean[:, noise, run], patched[:, :, noise, run])
+        ranking[noise, run] = auroc(*scores), recall_at(*scores, 0.01)
+    rows = np.column_stack([by_patch.mean(axis=0), by_patch.std(axis=0), ranking.mean(axis=0)])
     return np.vstack([rows, rows.mean(axis=0)])

@@ -16,8 +16,10 @@ NOTE = (
 class Results:
     def __init__(self, results: Iterable[Result]) -> None:
         self._by_key = {(r.source, r.method, r.setting, r.train_patch, r.metric): r for r in results}
-        self.sources, self.methods, _, patches, _ = ([*dict.fromkeys(key[i] for key in self._by_key)] for i in range(5))
-        self.patches = [patch for patch in patches if patch != MEAN]
+        rows = self._by_key.values()
+        self.sources = list(dict.fromkeys(row.source for row in rows))
+        self.methods = list(dict.fromkeys(row.method for row in rows))
+        self.patches = list(dict.fromkeys(row.train_patch for row in rows if row.train_patch != MEAN))
 
     def get(self, source: str, method: str, setting: str, patch: str = MEAN, metric: str = "accuracy") -> Result | None:
         return self._by_key.get((source, method, setting, patch, metric))
@@ -42,7 +44,8 @@ def summary_tables(results: Results, methods: Mapping[str, str]) -> list[Part]:
 
 
 def method_plot(name: str, title: str, results: Results, methods: Iterable[str], settings: Iterable[str]) -> Plot:
-    methods, settings = list(methods), list(settings)
+    methods = list(methods)
+    settings = list(settings)
     panels = {
         source: {s: {m: found for m in methods if (found := results.get(source, m, s))} for s in settings}
         for source in results.sources

@@ -21,14 +21,17 @@ from unpatch.models.encoders import Encoder
 from unpatch.threats import rng_for
 
 BACKBONE = "resnet18.tv_in1k"
-WINDOW, HOP, _STRIDE = 32, 16, 8  # pixels
+WINDOW = 32  # pixels
+HOP = 16
+_STRIDE = 8
 # These were chosen on photos and noises that the benchmark does not use.
 INVERSE_PENALTY = 0.1
 BASELINE = 0.4  # Noise moves every window's score, so this share of the picture's median score is taken off.
 FALSE_ALARMS = 0.01
 _GRAIN_LEVELS = 4
 _NOISY_COPIES = 2
-_COVERED, _CLEAN_SHARE = 0.75, 0.15
+_COVERED = 0.75
+_CLEAN_SHARE = 0.15
 _CHANNEL_ORDERS = [list(order) for order in permutations(range(3))][1:]
 
 
@@ -47,7 +50,9 @@ def _windows_and_grain(network: nn.Module, pixels: Tensor) -> dict[str, Tensor]:
 
 class Windows:
     def __init__(self, encoder: Encoder, cache: FeatureCache, seed: int = 0) -> None:
-        self.encoder, self.cache, self.seed = encoder, cache, seed
+        self.encoder = encoder
+        self.cache = cache
+        self.seed = seed
         self.classifier = LogisticRegression(C=INVERSE_PENALTY, class_weight="balanced", max_iter=500)
 
     def fit(self, pictures: Sequence[Picture], labels: np.ndarray, masks: Sequence[np.ndarray]) -> None:

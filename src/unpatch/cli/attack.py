@@ -3,6 +3,7 @@ from typing import Annotated
 
 from typer import Option
 
+from unpatch import defaults
 from unpatch.cli import models, shell
 from unpatch.errors import needs_extra
 
@@ -14,13 +15,17 @@ def attack(
     target: Annotated[
         str | None, Option(help="A class to reach, or for an object detector to hide. Without one, any error will do.")
     ] = None,
-    size: Annotated[int, Option(help="The patch's side, in pixels of the model's input.")] = 50,
-    steps: Annotated[int, Option(min=1)] = 1200,
-    batch: Annotated[int, Option(min=1, help="Photos a step.")] = 4,
-    smoothness: Annotated[float, Option(min=0, help="The weight against fine grain.")] = 1.0,
-    printability: Annotated[float, Option(min=0, help="The weight against colours that do not print.")] = 1.0,
+    size: Annotated[int, Option(help="The patch's side, in pixels of the model's input.")] = defaults.PATCH_SIDE,
+    steps: Annotated[int, Option(min=1)] = defaults.ATTACK_STEPS,
+    batch: Annotated[int, Option(min=1, help="Photos a step.")] = defaults.ATTACK_BATCH,
+    smoothness: Annotated[float, Option(min=0, help="The weight against fine grain.")] = defaults.SMOOTHNESS,
+    printability: Annotated[
+        float, Option(min=0, help="The weight against colours that do not print.")
+    ] = defaults.PRINTABILITY,
     defence: models.Defences = None,
-    restarts: Annotated[int, Option(min=1, help="Against a defence: fresh starts, of which the best counts.")] = 1,
+    restarts: Annotated[
+        int, Option(min=1, help="Against a defence: fresh starts, of which the best counts.")
+    ] = defaults.RESTARTS,
     evade: Annotated[
         list[float] | None, Option(min=0, help="Also hide from the scanner, with this weight. Repeatable.")
     ] = None,
@@ -28,8 +33,8 @@ def attack(
     input_size: models.InputSize = None,
     mean: models.Mean = None,
     std: models.Std = None,
-    seed: shell.Seed = 0,
-    device: shell.Device = "auto",
+    seed: shell.Seed = defaults.SEED,
+    device: shell.Device = defaults.LAB_DEVICE,
 ) -> None:
     """Optimise a printable patch against your own model, for an audit."""
     with needs_extra("lab"), shell.progress_display() as progress:

@@ -3,6 +3,7 @@ from typing import Annotated
 
 from typer import Exit, Option
 
+from unpatch import defaults
 from unpatch.cli import models, shell
 from unpatch.errors import UnpatchError, needs_extra
 
@@ -25,7 +26,9 @@ def audit(
     condition: Annotated[
         list[str] | None, Option(help="Only this one, such as gaussian+patch or printed. Repeatable.")
     ] = None,
-    severity: Annotated[list[int] | None, Option(min=1, max=5, help="Of the noise; 2 by default. Repeatable.")] = None,
+    severity: Annotated[
+        list[int] | None, Option(min=1, max=5, help=f"Of the noise; {defaults.PAPER_SEVERITY} by default. Repeatable.")
+    ] = None,
     defence: models.Defences = None,
     no_defence: Annotated[bool, Option("--no-defence", help="Only the model as it is, and not with unpatch.")] = False,
     denoise: shell.Denoise = None,
@@ -39,9 +42,9 @@ def audit(
     input_size: models.InputSize = None,
     mean: models.Mean = None,
     std: models.Std = None,
-    seed: shell.Seed = 0,
-    device: shell.Device = "auto",
-    precision: shell.Precision = "float32",
+    seed: shell.Seed = defaults.SEED,
+    device: shell.Device = defaults.LAB_DEVICE,
+    precision: shell.Precision = defaults.PRECISION,
 ) -> None:
     """Measure how far patches and noise hurt a model, and how much each defence wins back."""
     from unpatch.detector import Denoising
@@ -57,24 +60,26 @@ def audit(
         sizes = patch_size or []
         patch_set = [patch.resized(sizes[0]) if len(sizes) == 1 else patch for patch in load_patches(patches)]
         names = [] if no_defence else defence or ["unpatch"]
+        conditions = auditing.Conditions(
+            names=condition,
+            severities=severity or auditing.Conditions.severities,
+            patch_sizes=sizes if len(sizes) > 1 else (),
+            patch_counts=patch_count or (),
+            every_patch=every_patch,
+            hide=hide,
+        )
         result = auditing.audit(
             models.load(model, input_size, mean, std),
             images,
             out,
             labels=labels or not no_labels,
             patches=patch_set,
-            every_patch=every_patch,
-            conditions=condition,
-            severities=severity or [2],
-            patch_sizes=sizes if len(sizes) > 1 else (),
-            patch_counts=patch_count or (),
-            hide=hide,
+            conditions=conditions,
             defence=models.load_defences(names, detector, Denoising(denoise, full_strength)),
             adaptive=adaptive,
             limit=limit,
             seed=seed,
-            device=device,
-            precision=precision,
+            compute=auditing.Compute(device, precision),
             progress=progress,
         )
         result.write(out)

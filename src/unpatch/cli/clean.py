@@ -2,14 +2,13 @@
 
 import json
 import sys
-from collections.abc import Callable, Iterator
 from enum import StrEnum
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Exit, Option
 
+from unpatch import defaults
 from unpatch.cli import shell
 from unpatch.cli.scan import Sources
 from unpatch.errors import UnpatchError
@@ -41,24 +40,19 @@ def clean(
     model: shell.Model = None,
     false_alarm_rate: shell.FalseAlarmRate = None,
     threads: shell.Threads = None,
-    device: shell.ScanDevice = "cpu",
-    max_megapixels: shell.MaxMegapixels = 150,
-    max_frames: shell.MaxFrames = 2000,
+    device: shell.ScanDevice = defaults.SCAN_DEVICE,
+    max_megapixels: shell.MaxMegapixels = shell.MEGAPIXELS,
+    max_frames: shell.MaxFrames = defaults.MAX_FRAMES,
 ) -> None:
     """Write copies with their patches filled. A file without one is copied byte for byte.
 
     Exits with 2 if something could not be cleaned.
     """
-    from unpatch.detector import Denoising, Scanner
-    from unpatch.scanning import clean_files
+    from unpatch.detector import Denoising
     from unpatch.scanning.editing import cleaning
 
-    scanner = Scanner(model, false_alarm_rate, threads, device, round(max_megapixels * 1e6), max_frames)
-    if str(out) == "-":
-        _filter(scanner, sources, cleaning(scanner, Denoising(denoise, full_strength)))
-    else:
-        write = partial(clean_files, scanner, denoise=denoise, full_strength=full_strength)
-        _write_copies(write, sources, out, style, "filled")
+    scanner = shell.load_scanner(model, false_alarm_rate, threads, device, max_megapixels, max_frames)
+    _write(scanner, cleaning(scanner, Denoising(denoise, full_strength)), sources, out, style, "filled")
 
 
 def annotate(
@@ -68,23 +62,18 @@ def annotate(
     model: shell.Model = None,
     false_alarm_rate: shell.FalseAlarmRate = None,
     threads: shell.Threads = None,
-    device: shell.ScanDevice = "cpu",
-    max_megapixels: shell.MaxMegapixels = 150,
-    max_frames: shell.MaxFrames = 2000,
+    device: shell.ScanDevice = defaults.SCAN_DEVICE,
+    max_megapixels: shell.MaxMegapixels = shell.MEGAPIXELS,
+    max_frames: shell.MaxFrames = defaults.MAX_FRAMES,
 ) -> None:
     """Write copies of pictures and videos with each patch outlined and scored.
 
     Exits with 2 if something could not be written.
     """
-    from unpatch.detector import Scanner
-    from unpatch.scanning import annotate_files
     from unpatch.scanning.editing import ANNOTATING
 
-    scanner = Scanner(model, false_alarm_rate, threads, device, round(max_megapixels * 1e6), max_frames)
-    if str(out) == "-":
-        _filter(scanner, sources, ANNOTATING)
-    else:
-        _write_copies(partial(annotate_files, scanner), sources, out, style, "outlined")
+    scanner = shell.load_scanner(model, false_alarm_rate, threads, device, max_megapixels, max_frames)
+    _write(scanner, ANNOTATING, sources, out, style, "outlined")
 
 
 def _filter(scanner: "Scanner", sources: list[str], edit: "Edit") -> None:
@@ -97,19 +86,21 @@ def _filter(scanner: "Scanner", sources: list[str], edit: "Edit") -> None:
     sys.stdout.buffer.write(as_one_file(edit_pages(scanner, piped, edit)).content or piped.content)
 
 
-def _write_copies(
-    write: Callable[..., Iterator["CleanedFile"]], sources: list[str], out: Path, style: Format, verb: str
-) -> None:
+def _write(scanner: "Scanner", edit: "Edit", sources: list[str], out: Path, style: Format, verb: str) -> None:
     from unpatch.media import OutputNames
     from unpatch.media.addresses import shown_name
     from unpatch.media.discovery import MediaSearch
+    from unpatch.scanning.cleaning_files import edit_files
     from unpatch.scanning.tally import Tally
 
+    if str(out) == "-":
+        _filter(scanner, sources, edit)
+        return
     names = OutputNames(out, sources)
     search = MediaSearch(sources)
     tally = Tally()
     with shell.progress_display() as progress:
-        for record in write(search, names, progress):
+        for record in edit_files(scanner, search, names, edit, progress):
             tally.add_picture(record)
             if style == Format.jsonl:
                 print(json.dumps(record.to_dict()))

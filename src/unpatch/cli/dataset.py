@@ -3,6 +3,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from unpatch import defaults
 from unpatch.cli import shell
 
 
@@ -10,10 +11,10 @@ def dataset(
     photos: Annotated[Path, Argument(help="A folder of clean photos.")],
     out: shell.OutFolder,
     patches: shell.Patches = None,
-    clean: shell.CleanCount = 2000,
-    patched: shell.PatchedCount = 2000,
-    severity: Annotated[int, Option(min=1, max=5, help="How heavy the noise is.")] = 2,
-    seed: shell.Seed = 0,
+    clean: shell.CleanCount = defaults.PAPER_PHOTOS,
+    patched: shell.PatchedCount = defaults.PAPER_PHOTOS,
+    severity: Annotated[int, Option(min=1, max=5, help="How heavy the noise is.")] = defaults.PAPER_SEVERITY,
+    seed: shell.Seed = defaults.SEED,
     workers: shell.Threads = None,
     ray: shell.Ray = None,
 ) -> None:

@@ -7,11 +7,13 @@ from unpatch.cli import shell
 
 
 def demo(out: Annotated[Path, Option(metavar="DIR", help="Where to write.")] = Path("unpatch-demo")) -> None:
-    """Patch a few bundled photos, scan them, and write a report."""
+    """Patch a few bundled photos, scan and clean them, and write a report."""
+    from unpatch.cli.clean import clean
     from unpatch.cli.scan_run import ScanRun
     from unpatch.demo import write_demo_pictures
-    from unpatch.detector import Scanner
 
-    pictures = write_demo_pictures(out)
-    status = ScanRun(Scanner(), [str(pictures)], out / "report.html").scan("table")
-    raise Exit(shell.FAILED if status == shell.FAILED else 0)  # Finding the patches is this command's success.
+    pictures = str(write_demo_pictures(out))
+    if ScanRun(shell.load_scanner(None, None, None), [pictures], out / "report.html").scan("table") == shell.FAILED:
+        raise Exit(shell.FAILED)  # Finding the patches is this command's success.
+    print()
+    clean([pictures], out / "cleaned")

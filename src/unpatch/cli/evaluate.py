@@ -31,7 +31,7 @@ def evaluate(
         is_own = model is not None and is_named_object(model) and not Path(model).exists()
         if is_own and false_alarm_rate:
             raise UnpatchError("a detector of your own sets its own threshold, at a score of 0")
-        scanner = import_named(model)() if model and is_own else scanning.Scanner(model, false_alarm_rate, threads)
+        scanner = import_named(model)() if model and is_own else shell.load_scanner(model, false_alarm_rate, threads)
         records = list(scanning.evaluate(clean, patched, masks, scanner, progress).records())
     if style == Format.jsonl:
         print("\n".join(map(json.dumps, records)))

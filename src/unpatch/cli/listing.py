@@ -10,32 +10,21 @@ from unpatch.scanning import Event, Scanned
 from unpatch.scanning.tally import VideoTally
 from unpatch.storage.tables import as_text
 
-_CSV_COLUMNS = (
-    "source",
-    "frame",
-    "time",
-    "patched",
-    "score",
-    "width",
-    "height",
-    "regions",
-    "error",
-    "track",
-    "unverified",
-)
+_CSV_HEADER = "source,frame,time,patched,score,width,height,regions,error,track,unverified"
 
 
 class Listing:
     def __init__(self, style: str) -> None:
         self.style = style
-        self._csv = csv.DictWriter(sys.stdout, _CSV_COLUMNS, lineterminator="\n")
+        self._csv = csv.DictWriter(sys.stdout, _CSV_HEADER.split(","), lineterminator="\n")
         if style == "csv":
             self._csv.writeheader()
         elif style == "table":
             print("RESULT  SCORE  SOURCE")
 
     def record(self, record: Scanned, in_video: bool) -> None:
-        row, finding = record.to_dict(), record.finding
+        row = record.to_dict()
+        finding = record.finding
         if self.style == "jsonl":
             print(json.dumps(row))
         elif self.style == "csv":

@@ -44,7 +44,10 @@ def load(name: str, input_size: int | None, mean: str | None, std: str | None) -
     if not (input_size or mean or std):
         return load_model(name)
     return load_model(
-        name, Preprocessing.square(input_size or 224, mean=_channels(mean or "0"), std=_channels(std or "1"))
+        name,
+        Preprocessing.square(
+            input_size or Preprocessing.size[0], mean=_channels(mean or "0"), std=_channels(std or "1")
+        ),
     )
 
 

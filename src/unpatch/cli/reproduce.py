@@ -41,10 +41,10 @@ def reproduce(
     part: Annotated[
         list[str] | None, Option(help="Only features, detection, classifiers or objects. Repeatable.")
     ] = None,
-    seed: shell.Seed = 0,
+    seed: shell.Seed = defaults.SEED,
     cache: shell.Cache = None,
-    device: shell.Device = "auto",
-    precision: shell.Precision = "float32",
+    device: shell.Device = defaults.LAB_DEVICE,
+    precision: shell.Precision = defaults.PRECISION,
 ) -> None:
     """Run the whole paper, and write its tables and figures with its values beside ours."""
     with needs_extra("lab"), shell.progress_display() as progress:

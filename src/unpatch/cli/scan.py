@@ -4,6 +4,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
+from unpatch import defaults
 from unpatch.cli import shell
 
 Sources = Annotated[
@@ -32,9 +33,9 @@ def scan(
     model: shell.Model = None,
     false_alarm_rate: shell.FalseAlarmRate = None,
     threads: shell.Threads = None,
-    device: shell.ScanDevice = "cpu",
-    max_megapixels: shell.MaxMegapixels = 150,
-    max_frames: shell.MaxFrames = 2000,
+    device: shell.ScanDevice = defaults.SCAN_DEVICE,
+    max_megapixels: shell.MaxMegapixels = shell.MEGAPIXELS,
+    max_frames: shell.MaxFrames = defaults.MAX_FRAMES,
     ray: shell.Ray = None,
 ) -> None:
     """Say which pictures and videos hold a patch, and where.
@@ -42,9 +43,8 @@ def scan(
     Exits with 0 if nothing is found, 1 if any picture or frame is flagged, and 2 if something could not be scanned.
     """
     from unpatch.cli.scan_run import ScanRun
-    from unpatch.detector import Scanner
 
-    scanner = Scanner(model, false_alarm_rate, threads, device, round(max_megapixels * 1e6), max_frames)
+    scanner = shell.load_scanner(model, false_alarm_rate, threads, device, max_megapixels, max_frames)
     run = ScanRun(scanner, sources, report, masks, events)
     with shell.cluster_at(ray) as cluster:
         raise Exit(run.scan(style, journal, cluster))

@@ -101,7 +101,8 @@ class ScanRun:
         listing.video(video)
 
     def _finish(self) -> None:
-        tally, passed_over = self.tally, self.search.passed_over
+        tally = self.tally
+        passed_over = self.search.passed_over
         shell.say(
             f"{tally.scanned} scanned, {tally.flagged} with a patch"
             + (f", {tally.failed} could not be scanned" if tally.failed else "")

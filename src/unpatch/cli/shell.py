@@ -11,16 +11,25 @@ import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Option
 
+from unpatch import defaults
 from unpatch.errors import UnpatchError, naming_the_cause
-from unpatch.parallel import Mapper
+from unpatch.parallel import Mapper, usable_cores
 from unpatch.progress import Progress
 
-FOUND, FAILED = 1, 2  # exit statuses
+if TYPE_CHECKING:
+    from unpatch.detector import Scanner
+
+# Exit statuses
+FOUND = 1
+FAILED = 2
+
+MEGAPIXELS = defaults.MAX_PIXELS / 1e6
+_LOG_EVERY = 30  # seconds
 
 Model = Annotated[str | None, Option(metavar="FILE", help="A detector file, in place of the shipped one.")]
 FalseAlarmRate = Annotated[float | None, Option(help="The share of clean pictures to flag, such as 0.01.")]
@@ -89,6 +98,22 @@ def _stopping_as_on_ctrl_c() -> Iterator[None]:
         signal.signal(signal.SIGTERM, earlier)
 
 
+def load_scanner(
+    model: str | None,
+    false_alarm_rate: float | None,
+    threads: int | None,
+    device: str = defaults.SCAN_DEVICE,
+    max_megapixels: float = MEGAPIXELS,
+    max_frames: int = defaults.MAX_FRAMES,
+) -> "Scanner":
+    """Commands give each picture one core, so they need no session for several."""
+    from unpatch.detector import Scanner
+
+    scanner = Scanner(model, false_alarm_rate, 1, device, round(max_megapixels * 1e6), max_frames)
+    scanner.workers = threads or usable_cores()
+    return scanner
+
+
 def one_thread_for_opencv() -> None:
     """For a process that already keeps each core busy, where OpenCV's own threads would only spin."""
     import cv2
@@ -119,12 +144,12 @@ def print_records(records: Sequence[Mapping[str, object]]) -> None:
 def progress_display() -> Iterator[Progress]:
     """A bar on a terminal, and a line every half minute in a log."""
     if not sys.stderr.isatty():
-        due = time.monotonic() + 30
+        due = time.monotonic() + _LOG_EVERY
 
         def log(stage: str, done: int, total: int | None) -> None:
             nonlocal due
             if time.monotonic() > due:
-                due = time.monotonic() + 30
+                due = time.monotonic() + _LOG_EVERY
                 say(f"{stage}: {done}" + (f" of {total}" if total else ""))
 
         yield log

@@ -26,8 +26,8 @@ def train(
     windows: Annotated[
         int, Option(min=0, help="The verifier's examples; 0 for a detector without one.")
     ] = defaults.VERIFIER_WINDOWS,
-    seed: shell.Seed = 0,
-    device: shell.Device = "auto",
+    seed: shell.Seed = defaults.SEED,
+    device: shell.Device = defaults.LAB_DEVICE,
 ) -> None:
     """Train a detector on your own photos."""
     with needs_extra("lab"), shell.progress_display() as progress:
@@ -43,8 +43,8 @@ def train_denoiser(
     out: OutFile,
     steps: Annotated[int, Option(min=1)] = defaults.DENOISER_STEPS,
     wide: Annotated[bool, Option("--wide", help="The larger one, for small pictures.")] = False,
-    seed: shell.Seed = 0,
-    device: shell.Device = "auto",
+    seed: shell.Seed = defaults.SEED,
+    device: shell.Device = defaults.LAB_DEVICE,
 ) -> None:
     """Rebuild a denoiser that `clean` uses."""
     with needs_extra("lab"), shell.progress_display() as progress:

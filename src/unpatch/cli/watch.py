@@ -8,23 +8,28 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
+from unpatch import defaults
 from unpatch.cli import shell
 
 if TYPE_CHECKING:
-    from unpatch.watching import Alert, Config, Receiver
+    from unpatch.watching import Alert, Receiver
 
 
 def watch(
     sources: Annotated[list[str], Argument(metavar="SOURCE...", help="Stream URLs, or a TOML file of cameras.")],
-    rate: Annotated[float | None, Option(help="Frames to scan each second, at every camera. 5 by default.")] = None,
+    rate: Annotated[
+        float | None, Option(help=f"Frames to scan each second, at every camera. {defaults.CAMERA_RATE} by default.")
+    ] = None,
     webhook: Annotated[str | None, Option(metavar="URL", help="Also post each alert here.")] = None,
     mqtt: Annotated[str | None, Option(metavar="URL", help="Also publish each alert: mqtt://HOST/PREFIX.")] = None,
-    snapshots: Annotated[Path, Option(metavar="DIR", help="For each event's best frame.")] = Path("unpatch-snapshots"),
-    snapshots_mb: Annotated[float, Option(help="Past this the oldest are deleted. With 0 none is saved.")] = 500,
+    snapshots: Annotated[Path, Option(metavar="DIR", help="For each event's best frame.")] = defaults.SNAPSHOTS,
+    snapshots_mb: Annotated[
+        float, Option(help="Past this the oldest are deleted. With 0 none is saved.")
+    ] = defaults.SNAPSHOTS_MB,
     model: shell.Model = None,
     false_alarm_rate: shell.FalseAlarmRate = None,
     threads: shell.Threads = None,
-    device: shell.ScanDevice = "cpu",
+    device: shell.ScanDevice = defaults.SCAN_DEVICE,
 ) -> None:
     """Watch live cameras, and print a JSON line when a patch or a camera's fault starts or ends.
 
@@ -32,11 +37,10 @@ def watch(
     come from the environment: --webhook from UNPATCH_WEBHOOK.
     """
     from unpatch import watching
-    from unpatch.detector import Scanner
 
-    config = _config(sources)
+    config = watching.config.config_for(sources)
     cameras = [camera if rate is None else replace(camera, rate=rate) for camera in config.cameras]
-    scanner = Scanner(model, false_alarm_rate, threads, device)
+    scanner = shell.load_scanner(model, false_alarm_rate, threads, device)
     shell.one_thread_for_opencv()
     logging.basicConfig(format="unpatch: %(message)s")
     stop = threading.Event()
@@ -58,17 +62,3 @@ def watch(
         watched = watching.watch(cameras, receivers, scanner, folder, stop)
     shell.say(f"{watched.frames.total()} frames scanned")
     raise Exit(shell.FAILED if watched.undelivered else 0)
-
-
-def _config(sources: list[str]) -> "Config":
-    from unpatch.errors import UnpatchError
-    from unpatch.media.addresses import as_stream, is_url, with_streams_named
-    from unpatch.watching import Camera, Config, read_config
-
-    if all(map(is_url, sources)):
-        return Config(
-            [Camera(f"{stream}", stream) for stream in map(as_stream, with_streams_named(dict.fromkeys(sources)))]
-        )
-    if len(sources) > 1 or not sources[0].lower().endswith(".toml"):
-        raise UnpatchError("give stream URLs, or one file whose name ends in .toml; `unpatch scan` reads video files")
-    return read_config(sources[0])

@@ -51,7 +51,8 @@ class LocalGradientSmoothing(Defence):
         across = grey.diff(dim=3, append=grey[..., -1:])
         down = grey.diff(dim=2, append=grey[..., -1:, :])
         edges = (across**2 + down**2 + 1e-12).sqrt()
-        low, high = edges.amin((2, 3), keepdim=True), edges.amax((2, 3), keepdim=True)
+        low = edges.amin((2, 3), keepdim=True)
+        high = edges.amax((2, 3), keepdim=True)
         edges = (edges - low) / (high - low + 1e-6)
         hop = self.BLOCK - self.OVERLAP
         busy = functional.avg_pool2d(edges.detach(), self.BLOCK, hop, ceil_mode=True) > self.THRESHOLD

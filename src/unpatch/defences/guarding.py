@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 from torch import Tensor
 
-from unpatch.defences.cross_examining import SPLITS, cross_examine
 from unpatch.defences.interface import Answer, Defence
+from unpatch.defences.mask_search import SPLITS, search_masks
 from unpatch.defences.masks import PATCH_SIZE, MaskedModel, randomly_masked
 from unpatch.defences.uncovering import uncover
 from unpatch.detector import Denoising, Finding, Scanner
@@ -38,7 +38,7 @@ class Unpatch(Defence):
 
 
 class MaskingGuard(Unpatch):
-    """Cleans, and then cross-examines a classifier, or uncovers what is hidden from an object detector."""
+    """Cleans, and then tries masks on a classifier, or uncovers what is hidden from an object detector."""
 
     name = "guard"
     asks_the_model = True
@@ -61,7 +61,7 @@ class MaskingGuard(Unpatch):
 
     def examine(self, model: MaskedModel, finding: Finding, was_cleaned: bool) -> Answer:
         """What cleaning does depends on the patch, so no mask can rule the patch out afterwards."""
-        answer = cross_examine(model, self.patch_size, finding.suspect)
+        answer = search_masks(model, self.patch_size, finding.suspect)
         return replace(answer, certified=answer.certified and not was_cleaned)
 
     def detect(self, picture: Picture, model: ObjectDetector) -> Detections:

@@ -15,6 +15,8 @@ from unpatch.models.object_detectors import Detections, ObjectDetector
 
 @dataclass(frozen=True)
 class Answer:
+    """A classifier's, through a defence."""
+
     scores: Tensor
     """One for each class. The highest is the answer."""
     certified: bool | None = None
@@ -36,14 +38,16 @@ class Defence:
         return self.name
 
     def purify(self, picture: Picture) -> Picture:
+        """What the model is shown in place of `picture`."""
         return picture
 
     @torch.no_grad()
     def classify(self, picture: Picture, model: Classifier, certify: bool = False) -> Answer:
-        """`certify` asks for a certificate even where that takes extra work."""
+        """The answer of `model` on `picture`. `certify` asks for a certificate even where that takes extra work."""
         return Answer(model(to_tensor([self.purify(picture)], model.device))[0])
 
     def detect(self, picture: Picture, model: ObjectDetector) -> Detections:
+        """What `model` finds in `picture`, through the defence."""
         return model.detect(self.purify(picture))
 
     def differentiable(self, pixels: Tensor, rng: np.random.Generator) -> Tensor:

@@ -15,10 +15,19 @@ DefenceSpec = str | Defence | Scanner | Callable[[Picture], Picture]
 
 
 def load_defence(spec: DefenceSpec, scanner: Scanner | None = None, denoising: Denoising | None = None) -> Defence:
-    """From a name, a `Defence`, a `Scanner`, or a function of a picture.
+    """Makes a defence.
 
-    The names are unpatch, guard, jpeg, lgs, patchcleanser and module:factory. A number after a colon gives JPEG's
-    quality, or the patch size for masking. `scanner` and `denoising` are for the first two.
+    Args:
+        spec: a `Defence`, a `Scanner`, a function of a picture, or a name: unpatch, guard, jpeg, lgs, patchcleanser or
+            module:factory. A number after a colon gives JPEG's quality, or the patch size for masking.
+        scanner: for unpatch and guard.
+        denoising: likewise.
+
+    Returns:
+        The defence.
+
+    Raises:
+        UnpatchError: if the name is unknown, or the factory cannot be imported or called.
     """
     if isinstance(spec, Defence):
         return spec

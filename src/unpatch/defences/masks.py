@@ -10,8 +10,8 @@ import torch
 from timm.models.vision_transformer import VisionTransformer
 from torch import Tensor
 
-from unpatch.detector.findings import Box
 from unpatch.errors import UnpatchError
+from unpatch.media import Box
 from unpatch.models.classifiers import Classifier
 from unpatch.parallel import batched
 
@@ -40,7 +40,7 @@ class Mask:
 
     @property
     def box(self) -> Box:
-        return self.lefts[0], self.tops[0], self.lefts[-1] + self.patch_size, self.tops[-1] + self.patch_size
+        return Box(self.lefts[0], self.tops[0], self.lefts[-1] + self.patch_size, self.tops[-1] + self.patch_size)
 
     def split(self, parts: int) -> list["Mask"]:
         """Smaller masks, that many a side. Whatever patch this one hides, one of them hides too."""
@@ -59,8 +59,8 @@ def painted_over(pixels: Tensor, maskings: Sequence[Masking], grey: Tensor | flo
     """A masking for each picture, or many for one."""
     hidden = torch.zeros(len(maskings), 1, *pixels.shape[-2:], dtype=torch.bool, device=pixels.device)
     for plane, masking in zip(hidden, maskings, strict=True):
-        for left, top, right, bottom in masking:
-            plane[:, top:bottom, left:right] = True
+        for box in masking:
+            plane[0][box.slices] = True
     return torch.where(hidden, grey, pixels)
 
 

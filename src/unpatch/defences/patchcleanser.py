@@ -5,9 +5,8 @@ from torch import Tensor
 
 from unpatch.defences.interface import Answer, Defence
 from unpatch.defences.masks import PATCH_SIZE, Mask, MaskedModel, randomly_masked
-from unpatch.detector.findings import Box
 from unpatch.errors import UnpatchError
-from unpatch.media import Picture
+from unpatch.media import Box, Picture
 from unpatch.models.classifiers import Classifier
 from unpatch.models.compute import to_tensor
 from unpatch.models.object_detectors import Detections, ObjectDetector

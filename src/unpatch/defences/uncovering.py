@@ -3,14 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import numpy as np
 import torch
 from torchvision.ops import box_iou
 
 from unpatch.detector import Finding, Region, Scanner
 from unpatch.detector.filling import fill
 from unpatch.detector.verdicts import judge_pictures
-from unpatch.media import Picture
+from unpatch.media import Box, Picture
 from unpatch.models.object_detectors import CONFIDENT, Detections
 
 FAINT_RATE = 40  # A place is tried if it would be flagged at this many times the scanner's false-alarm rate.
@@ -36,7 +35,7 @@ def faint_places(picture: Picture, scanner: Scanner) -> tuple[Region, ...]:
 
 
 def uncover(picture: Picture, scanner: Scanner, detect: Callable[[Picture], Detections]) -> Uncovered:
-    """Fills the scanner's faint candidates one at a time, and keeps each fill that reveals a confident object."""
+    """Fills the scanner's faint proposals one at a time, and keeps each fill that reveals a confident object."""
     result = Uncovered(picture, detect(picture), ())
     for place in faint_places(picture, scanner)[:MOST_PLACES]:
         covered = result.picture.copy()
@@ -48,12 +47,10 @@ def uncover(picture: Picture, scanner: Scanner, detect: Callable[[Picture], Dete
 
 
 def _reveals(before: Detections, after: Detections, place: Region) -> bool:
-    left, top, right, bottom = place.box
-    area = (right - left) * (bottom - top)
     for box, kind in zip(after.xyxy[after.scores >= REVEALED], after.classes[after.scores >= REVEALED], strict=True):
         seen = before.xyxy[(before.scores >= CONFIDENT) & (before.classes == kind)]
         is_new = not (box_iou(torch.tensor(box[None]), torch.tensor(seen)) >= _SAME_OBJECT).any()
-        shared = np.prod((np.minimum(box[2:], (right, bottom)) - np.maximum(box[:2], (left, top))).clip(0))
-        if is_new and _ON_THE_OBJECT * area <= shared <= _LARGEST_SHARE * np.prod(box[2:] - box[:2]):
+        shared = place.box.intersection(Box(*box)).area
+        if is_new and _ON_THE_OBJECT * place.box.area <= shared <= _LARGEST_SHARE * Box(*box).area:
             return True
     return False

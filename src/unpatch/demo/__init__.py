@@ -9,7 +9,7 @@ _HERE = Path(__file__).parent
 
 
 def write_demo_pictures(out: Path) -> Path:
-    """Returns the folder that holds them."""
+    """Writes the pictures to a folder in `out`, and returns that folder."""
     astronaut, cat, coffee, rocket = (
         read_picture(_HERE / f"{name}.jpg") for name in ("astronaut", "cat", "coffee", "rocket")
     )

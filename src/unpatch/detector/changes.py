@@ -5,7 +5,7 @@ import math
 import cv2
 import numpy as np
 
-from unpatch.media import Picture, resize
+from unpatch.media import Box, Picture, resize
 
 BLOCK = 8
 _CHANGE = 6  # A block has changed when its values differ by more than this many grey levels, on average.
@@ -20,10 +20,10 @@ def changed_squares(before: Picture, after: Picture, unit: int = BLOCK) -> np.nd
     return cv2.resize(changed * np.float32(1), (width // unit, height // unit), interpolation=cv2.INTER_AREA) > 0
 
 
-def boxes_around(changed: np.ndarray) -> list[tuple[int, int, int, int]]:
-    """Each group of squares, as x, y, width and height."""
+def boxes_around(changed: np.ndarray) -> list[Box]:
+    """Each group of squares."""
     outlines, _ = cv2.findContours(changed.astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
-    return list(map(cv2.boundingRect, outlines))
+    return [Box.sized(*cv2.boundingRect(outline)) for outline in outlines]
 
 
 class ShrunkFrames:
@@ -42,7 +42,9 @@ class ShrunkFrames:
         height, width = (max(1, side // step // BLOCK) * BLOCK for side in frame.shape[:2])
         glimpse = cv2.resize(frame, (width, height), interpolation=cv2.INTER_NEAREST)
         if self._frame is None or self._frame.shape != frame.shape:
-            self._frame, self._glimpse, self._shrunk = frame, glimpse, None
+            self._frame = frame
+            self._glimpse = glimpse
+            self._shrunk = None
             return True
         self._frame = frame
         # With a rim, for the edge of a thing that reaches only a little into a block.
@@ -59,19 +61,15 @@ class ShrunkFrames:
         # On the grid where the edges of both pictures' pixels meet, a piece shrinks as it would within the whole.
         rows = math.gcd(height, picture.shape[0])
         columns = math.gcd(width, picture.shape[1])
-        for x, y, across, down in boxes_around(self._changed):
-            top, bottom = _span(y, down, self._changed.shape[0], rows)
-            left, right = _span(x, across, self._changed.shape[1], columns)
-            source, target = (
-                each[
-                    top * each.shape[0] // rows : bottom * each.shape[0] // rows,
-                    left * each.shape[1] // columns : right * each.shape[1] // columns,
-                ]
-                for each in (picture, self._shrunk)
-            )
-            target[:] = resize(source, target.shape[1], target.shape[0])
+        for box in boxes_around(self._changed):
+            top, bottom = _span(box.top, box.bottom, self._changed.shape[0], rows)
+            left, right = _span(box.left, box.right, self._changed.shape[1], columns)
+            piece = Box(left, top, right, bottom)
+            source = piece.scaled(picture.shape[1] // columns, picture.shape[0] // rows)
+            target = piece.scaled(width // columns, height // rows)
+            self._shrunk[target.slices] = resize(picture[source.slices], target.width, target.height)
         return self._shrunk
 
 
-def _span(start: int, length: int, squares: int, parts: int) -> tuple[int, int]:
-    return start * parts // squares, -(-(start + length) * parts // squares)
+def _span(start: int, end: int, squares: int, parts: int) -> tuple[int, int]:
+    return start * parts // squares, math.ceil(end * parts / squares)

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from unpatch.detector.detector_file import DetectorInfo
-from unpatch.detector.findings import Box, Region
+from unpatch.detector.findings import Region
 from unpatch.detector.session import Stages
 from unpatch.detector.windows import cover_of, window
-from unpatch.media import Picture
+from unpatch.media import Box, Picture
 
 _LEAST_SHARE = 0.8  # A small region is enlarged until its longer side is this share of a window.
 _OVERLAP = 0.125  # of a window
@@ -27,15 +27,15 @@ class Spots:
 
 def window_side(picture: Picture, region: Region, info: DetectorInfo) -> int:
     """In the picture's pixels: as fine as the localiser sees it."""
-    assert info.pyramid and info.second_look
-    finest = info.second_look.side * max(1, min(picture.shape[:2]) / info.pyramid.finest)
+    assert info.pyramid and info.verifier
+    finest = info.verifier.side * max(1, min(picture.shape[:2]) / info.pyramid.finest)
     return math.ceil(min(finest, max(region.pixels.shape) / _LEAST_SHARE))
 
 
 def spots_of(picture: Picture, region: Region, info: DetectorInfo, graph: Stages) -> Spots:
-    assert info.second_look
+    assert info.verifier
     windows = [
-        describe(window(picture, box, info.second_look.side), box, region, graph)
+        describe(window(picture, box, info.verifier.side), box, region, graph)
         for box in _tiles(region, window_side(picture, region, info))
     ]
     return Spots(np.vstack([spots.features for spots in windows]), np.vstack([spots.boxes for spots in windows]))
@@ -43,10 +43,9 @@ def spots_of(picture: Picture, region: Region, info: DetectorInfo, graph: Stages
 
 def _tiles(region: Region, side: int) -> Iterator[Box]:
     """Windows that cover the region's box."""
-    left, top, right, bottom = region.box
-    for y in _starts(top, bottom, side):
-        for x in _starts(left, right, side):
-            yield x, y, x + side, y + side
+    for y in _starts(region.box.top, region.box.bottom, side):
+        for x in _starts(region.box.left, region.box.right, side):
+            yield Box.sized(x, y, side, side)
 
 
 def describe(pixels: Picture, box: Box, region: Region, graph: Stages) -> Spots:
@@ -58,8 +57,8 @@ def describe(pixels: Picture, box: Box, region: Region, graph: Stages) -> Spots:
     features = _pooled(tokens.reshape(grid, grid, -1))
     cover = cover_of(region, box, 4 * grid).reshape(grid, 4, grid, 4).mean(axis=(1, 3))
     rows, columns = np.nonzero(_pooled(cover) >= _INSIDE)
-    step = (box[2] - box[0]) / grid
-    boxes = np.stack([columns, rows, columns + 2, rows + 2], axis=1) * step + box[:2] * 2
+    step = box.width / grid
+    boxes = np.stack([columns, rows, columns + 2, rows + 2], axis=1) * step + (box.left, box.top, box.left, box.top)
     return Spots(features[rows, columns], boxes.round().astype(int))
 
 

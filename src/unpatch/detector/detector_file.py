@@ -56,15 +56,14 @@ class Pyramid:
 
 
 @dataclass(frozen=True)
-class SecondLook:
-    """When and how a verifier checks the localiser's candidates. Levels are in units of the localiser's evidence."""
+class VerifierRule:
+    """When and how a verifier checks the localiser's proposals. Levels are in units of the localiser's evidence."""
 
     side: int
     """The window that the verifier takes, in pixels."""
-    doubt: float
-    """Below this, a candidate counts as rejected without a look."""
-    sure: float
-    """Above this, it counts as confirmed without a look."""
+    reject_below: float
+    accept_above: float
+    """Outside these two, a proposal is settled without the verifier."""
     weight: float
     limit: float
     """The verifier's logit is clipped to plus or minus this, and added to the evidence times `weight`."""
@@ -77,14 +76,14 @@ class SecondLook:
 
     def __post_init__(self) -> None:
         _require("side", self.side, 1, _LARGEST_SIDE, int)
-        for name in ("doubt", "sure"):
+        for name in ("reject_below", "accept_above"):
             _require(name, getattr(self, name), -_LARGEST_EVIDENCE, _LARGEST_EVIDENCE)
         for name in ("weight", "limit", "smallness_slope", "grain_slope"):
             _require(name, getattr(self, name), 0, _LARGEST_EVIDENCE)
         _require("context", self.context, 1, 4)
 
     @property
-    def most(self) -> float:
+    def max_adjustment(self) -> float:
         """That the verifier can add or take away."""
         return self.weight * self.limit
 
@@ -97,7 +96,7 @@ class DetectorInfo:
     """A localiser's preprocessing."""
     input_side: int | None = None
     """A whole-picture detector's preprocessing: the picture is resized to a square of this side."""
-    second_look: SecondLook | None = None
+    verifier: VerifierRule | None = None
     size_slope: float = 0.0
     """Evidence taken off for each e-fold of scanned area, since a larger picture has more places to err in."""
     false_alarm_rate: float | None = None
@@ -143,9 +142,10 @@ def read_info(graph: Graph) -> DetectorInfo:
         intact = _is_intact(graph.path, fields.pop("checksum", None))
         if fields["pyramid"] is not None:
             fields["pyramid"] = Pyramid(**((_VERSION_1_LOCALISER if version == 1 else {}) | fields["pyramid"]))
-        if fields["second_look"] is not None:
-            fields["second_look"] = SecondLook(**fields["second_look"])
-        if ("verify" in graph.inputs) != (fields["second_look"] is not None):
+        rule = fields.pop("second_look")
+        if rule is not None:
+            fields["verifier"] = VerifierRule(reject_below=rule.pop("doubt"), accept_above=rule.pop("sure"), **rule)
+        if ("verify" in graph.inputs) != (rule is not None):
             raise ValueError("second_look does not match the graph")
         if fields.get("taught") is not None:
             fields["taught"] = Taught(**fields["taught"])
@@ -168,6 +168,9 @@ def write_detector(graph: bytes, info: DetectorInfo, path: Path) -> None:
     network = model.SerializeToString()
     checksum = {"bytes": len(network), "crc32": zlib.crc32(network)}
     fields = {"format_version": FORMAT_VERSION, "checksum": checksum, **asdict(info)}
+    fields["second_look"] = rule = fields.pop("verifier")  # The format has its own words for these three.
+    if rule is not None:
+        rule.update(doubt=rule.pop("reject_below"), sure=rule.pop("accept_above"))
     metadata = onnx.ModelProto()
     onnx.helper.set_model_props(metadata, {METADATA_KEY: json.dumps(fields)})
     write_bytes(path, network + metadata.SerializeToString())  # Protocol buffers merge what is joined.

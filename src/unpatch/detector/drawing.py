@@ -21,9 +21,8 @@ def drawn(picture: Picture, finding: Finding, labels: bool = True, long_side: in
     cv2.polylines(canvas, outlines, True, _BLACK, 2 * thickness, cv2.LINE_AA)
     cv2.polylines(canvas, outlines, True, _YELLOW, thickness, cv2.LINE_AA)
     for region in finding.regions if labels else ():
-        _label(
-            canvas, f"patch {region.score:.2f}", round(region.box[0] * scale), round(region.box[1] * scale), thickness
-        )
+        box = region.box.scaled(scale, scale)
+        _label(canvas, f"patch {region.score:.2f}", box.left, box.top, thickness)
     return canvas
 
 

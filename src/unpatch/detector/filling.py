@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from unpatch.detector.findings import Finding, Region
-from unpatch.media import Picture, resize
+from unpatch.media import Box, Picture, resize
 
 _SIDE = 64  # Fills are soft, so a hole and its surroundings are worked on at this size.
 _SQUARISH = 0.82  # of the rectangle around it; a disc covers 0.79
@@ -59,17 +59,15 @@ def _grain(pixels: Picture, unknown: np.ndarray) -> np.ndarray:
 
 def _hole(region: Region, picture: Picture) -> tuple[Area, np.ndarray]:
     """The region's surroundings, and in them the pixels to fill, as uint8: a little more than its mask."""
-    left, top, right, bottom = region.box
-    margin = 4 + max(right - left, bottom - top) // 4
-    rows = slice(max(0, top - margin), bottom + margin)
-    columns = slice(max(0, left - margin), right + margin)
-    hole = np.zeros(picture[rows, columns].shape[:2], np.uint8)
-    inner = hole[top - rows.start : bottom - rows.start, left - columns.start : right - columns.start]
-    inner[:] = region.pixels
+    box = region.box
+    margin = 4 + max(box.width, box.height) // 4
+    around = box.grown(margin).intersection(Box(0, 0, picture.shape[1], picture.shape[0]))
+    hole = np.zeros((around.height, around.width), np.uint8)
+    hole[box.within(around).slices] = region.pixels
     outline = np.vstack(cv2.findContours(hole, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0])
     rectangle = cv2.minAreaRect(outline)
     width, height = rectangle[1]
     if cv2.countNonZero(hole) > _SQUARISH * (width + 1) * (height + 1):  # The mask rounds off a square's corners.
         cv2.fillConvexPoly(hole, cv2.boxPoints(rectangle).round().astype(np.int32), 1)
-    grow = max(1, round(_GROWTH * min(right - left, bottom - top)))
-    return (rows, columns), cv2.dilate(hole, np.ones((2 * grow + 1,) * 2, np.uint8))
+    grow = max(1, round(_GROWTH * min(box.width, box.height)))
+    return around.slices, cv2.dilate(hole, np.ones((2 * grow + 1,) * 2, np.uint8))

@@ -8,63 +8,57 @@ import cv2
 import numpy as np
 
 from unpatch.errors import UnpatchError
-from unpatch.media import Limits, Picture, PictureSource, read_frames
+from unpatch.media import Box, Limits, Picture, PictureSource, read_frames
 from unpatch.media.limits import DEFAULT_LIMITS
-
-Box = tuple[int, int, int, int]
 
 
 @dataclass(frozen=True)
 class Region:
+    """One patch: its `box`, and its `score` from 0 to 1."""
+
     box: Box
     """Left, top, right and bottom in pixels. Right and bottom lie just outside, as in a slice."""
     score: float
     shape: np.ndarray | None = field(default=None, repr=False, compare=False)
     """Which pixels of the box are the patch; None for all of them."""
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "box", Box(*self.box))
+
     @classmethod
     def of_mask(cls, mask: np.ndarray, score: float, origin: tuple[int, int] = (0, 0)) -> "Region":
-        """From a bool array whose top left corner is at `origin`, as (x, y)."""
-        x, y, width, height = cv2.boundingRect(mask.view(np.uint8))
-        left = origin[0] + x
-        top = origin[1] + y
-        return cls((left, top, left + width, top + height), score, mask[y : y + height, x : x + width])
-
-    @property
-    def area(self) -> tuple[slice, slice]:
-        """The box's rows and columns."""
-        left, top, right, bottom = self.box
-        return slice(top, bottom), slice(left, right)
+        """With this `score`, from the bool array `mask`, whose top left corner is at `origin`, as (x, y)."""
+        box = Box.sized(*cv2.boundingRect(mask.view(np.uint8)))
+        x, y = origin
+        return cls(Box.sized(x + box.left, y + box.top, box.width, box.height), score, mask[box.slices])
 
     @property
     def pixels(self) -> np.ndarray:
         """A bool array of the box's size, True on the patch."""
-        left, top, right, bottom = self.box
-        return np.ones((bottom - top, right - left), bool) if self.shape is None else self.shape
+        return np.ones((self.box.height, self.box.width), bool) if self.shape is None else self.shape
 
     def joined_with(self, other: "Region") -> "Region":
-        left, top = map(min, self.box[:2], other.box[:2])
-        right, bottom = map(max, self.box[2:], other.box[2:])
-        shape = np.zeros((bottom - top, right - left), bool)
+        """It and `other` as one, with its own score."""
+        box = self.box.union(other.box)
+        shape = np.zeros((box.height, box.width), bool)
         for each in (self, other):
-            shape[each.box[1] - top : each.box[3] - top, each.box[0] - left : each.box[2] - left] |= each.pixels
-        return Region((left, top, right, bottom), self.score, shape)
+            shape[each.box.within(box).slices] |= each.pixels
+        return Region(box, self.score, shape)
 
     def share_under(self, other: "Region") -> float:
-        """How much of this one the other covers."""
-        left, top = map(max, self.box[:2], other.box[:2])
-        right, bottom = map(min, self.box[2:], other.box[2:])
-        if left >= right or top >= bottom:
+        """How much of it `other` covers, from 0 to 1."""
+        shared = self.box.intersection(other.box)
+        if not shared.area:
             return 0
-        own, others = (
-            each.pixels[top - each.box[1] : bottom - each.box[1], left - each.box[0] : right - each.box[0]]
-            for each in (self, other)
-        )
+        own = self.pixels[shared.within(self.box).slices]
+        others = other.pixels[shared.within(other.box).slices]
         return float(np.count_nonzero(own & others) / np.count_nonzero(self.pixels))
 
 
 @dataclass(frozen=True)
 class Finding:
+    """What a scan says of one picture: whether it is `patched`, and where."""
+
     patched: bool
     score: float
     """From 0 to 1, higher is more suspect. It ranks pictures, and is not a probability."""
@@ -90,19 +84,39 @@ class Finding:
         """A bool array at the picture's size, True on the patches."""
         mask = np.zeros((self.height, self.width), bool)
         for region in self.regions:
-            mask[region.area] |= region.pixels
+            mask[region.box.slices] |= region.pixels
         return mask
 
     def draw(self, source: PictureSource) -> Picture:
-        """A copy of the scanned picture, with each patch outlined and labelled with its score."""
+        """Outlines each patch, and labels it with its score.
+
+        Args:
+            source: the picture that was scanned.
+
+        Returns:
+            An RGB copy.
+
+        Raises:
+            UnpatchError: if it cannot be read, or is another picture.
+        """
         from unpatch.detector.drawing import drawn
 
         return drawn(self.picture_in(source), self)
 
     def crops(self, source: PictureSource) -> list[Picture]:
-        """Each region's box, cut out of the scanned picture."""
+        """Cuts each region's box out.
+
+        Args:
+            source: the picture that was scanned.
+
+        Returns:
+            An RGB array for each region.
+
+        Raises:
+            UnpatchError: if it cannot be read, or is another picture.
+        """
         picture = self.picture_in(source)
-        return [picture[region.area].copy() for region in self.regions]
+        return [picture[region.box.slices].copy() for region in self.regions]
 
     def picture_in(self, source: PictureSource, limits: Limits = DEFAULT_LIMITS) -> Picture:
         """The picture that this is the finding of: for an animation, its own frame."""
@@ -115,17 +129,18 @@ class Finding:
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values, as `unpatch scan --format jsonl` prints them."""
-        return {
-            **({} if self.track is None else {"track": self.track}),
-            **({} if self.frame is None else {"frame": self.frame}),
-            **({} if self.time is None else {"time": round(self.time, 3)}),
+        record = {
+            "track": self.track,
+            "frame": self.frame,
+            "time": self.time and round(self.time, 3),
             "patched": self.patched,
             "score": round(self.score, 6),
             "width": self.width,
             "height": self.height,
             "regions": [{"box": list(region.box), "score": round(region.score, 6)} for region in self.regions],
-            **({"unverified": self.unverified} if self.unverified else {}),
+            "unverified": self.unverified or None,
         }
+        return {name: value for name, value in record.items() if value is not None}
 
 
 def score_of(evidence: float) -> float:

@@ -1,32 +1,33 @@
-"""From a picture to a map of suspicion, through the localiser at several scales."""
+"""From a picture to maps of evidence, through the localiser at several scales."""
 
 from collections.abc import Callable, Iterator, Sequence
 
 import cv2
 import numpy as np
 
-from unpatch.detector.candidates import Suspicion, SuspicionMap
 from unpatch.detector.detector_file import Pyramid
+from unpatch.detector.proposals import EvidenceMap, EvidenceMaps
 from unpatch.detector.session import Network
 from unpatch.errors import DamagedFileError
 from unpatch.media import Picture, resize
 
 # Long strips are scanned in overlapping pieces, so that memory does not grow with their length.
-_PIECE, _OVERLAP = 2048, 128
+_PIECE = 2048
+_OVERLAP = 128
 
 Resize = Callable[[Picture, int, int], Picture]
 
 
-def suspicion_maps(
+def evidence_maps(
     pictures: Sequence[Picture], pyramid: Pyramid, network: Network, shrink: Resize = resize
-) -> Iterator[Suspicion]:
+) -> Iterator[EvidenceMaps]:
     """For pictures of one size."""
     levels = list(zip(*(_levels(picture, pyramid, shrink) for picture in pictures), strict=True))
     height, width = pictures[0].shape[:2]
     cells = [(pyramid.stride * width / each.shape[1], pyramid.stride * height / each.shape[0]) for each, *_ in levels]
     for finest, *maps in zip(levels[0], *(_logits(level, pyramid, network) for level in levels), strict=True):
-        scales = [SuspicionMap(own, _pooled(own), cell, (width, height)) for own, cell in zip(maps, cells, strict=True)]
-        yield Suspicion(scales, finest)
+        scales = [EvidenceMap(own, _pooled(own), cell, (width, height)) for own, cell in zip(maps, cells, strict=True)]
+        yield EvidenceMaps(scales, finest)
 
 
 def _levels(picture: Picture, pyramid: Pyramid, shrink: Resize) -> Iterator[Picture]:

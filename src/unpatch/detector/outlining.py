@@ -5,18 +5,18 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from unpatch.detector.candidates import Candidate
-from unpatch.detector.findings import Box, Region
+from unpatch.detector.findings import Region
+from unpatch.detector.proposals import Proposal
 from unpatch.detector.session import Stages
 from unpatch.detector.windows import window, window_box
-from unpatch.media import Picture, resize
+from unpatch.media import Box, Picture, resize
 
 _CONTEXT = 1.55  # A window's side, over the region's.
 _MOST_PASSES = 3  # A patch that runs out of its window is followed this often.
 _EDGE_SHARE = 0.15  # It runs out where it covers this much of one of the window's sides.
 _LEAST_KEPT = 0.4  # of the region. An outline that drops more of it is not believed.
 _CONVEX = 0.92  # of its hull, which one patch fills
-_ONE_PATCH = 0.8  # of its candidate, which it covers
+_ONE_PATCH = 0.8  # of its proposal, which it covers
 
 
 def outlined(picture: Picture, region: Region, graph: Stages) -> Region:
@@ -35,23 +35,21 @@ def outlined(picture: Picture, region: Region, graph: Stages) -> Region:
     return region
 
 
-def with_its_neighbours(outline: Region, candidate: Candidate) -> Region:
+def with_its_neighbours(outline: Region, proposal: Proposal) -> Region:
     """Of patches that touch, the outliner draws only some, or cuts their corners. Those get a generous shape too."""
     edges = np.vstack(cv2.findContours(outline.pixels.astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0])
     is_convex = np.count_nonzero(outline.pixels) >= _CONVEX * cv2.contourArea(cv2.convexHull(edges))
-    if not candidate.is_clear or (is_convex and candidate.region(score=0).share_under(outline) >= _ONE_PATCH):
+    if not proposal.is_clear or (is_convex and proposal.region(score=0).share_under(outline) >= _ONE_PATCH):
         return outline
-    return outline.joined_with(replace(candidate, cells=cv2.dilate(candidate.cells, None)).region(score=0))
+    return outline.joined_with(replace(proposal, cells=cv2.dilate(proposal.cells, None)).region(score=0))
 
 
 def outliner_inputs(picture: Picture, region: Region, side: int) -> tuple[Box, Picture, np.ndarray]:
     """A window's box, its pixels, and the region drawn on it in white."""
     box = window_box(region.box, _CONTEXT)
-    across = side / (box[2] - box[0])
-    down = side / (box[3] - box[1])
-    left, top, right, bottom = np.round(np.subtract(region.box, box[:2] * 2) * ((across, down) * 2)).astype(int)
+    inner = region.box.within(box).scaled(side / box.width, side / box.height)
     rough = np.zeros((side, side), np.uint8)
-    part = rough[top : max(bottom, top + 1), left : max(right, left + 1)]
+    part = rough[inner.union(Box.sized(inner.left, inner.top, 1, 1)).slices]  # A sliver keeps one pixel.
     part[:] = resize(region.pixels.astype(np.uint8) * 255, *part.shape[::-1])
     return box, window(picture, box, side), rough
 
@@ -66,5 +64,5 @@ def _touching(inside: np.ndarray, rough: np.ndarray) -> np.ndarray:
 
 def _region(logits: np.ndarray, box: Box, picture: Picture, rough: Region) -> Region:
     height, width = picture.shape[:2]
-    cell = ((box[2] - box[0]) / logits.shape[1], (box[3] - box[1]) / logits.shape[0])
-    return Candidate(0, logits, box[:2], cell, (width, height)).region(rough.score)
+    cell = (box.width / logits.shape[1], box.height / logits.shape[0])
+    return Proposal(0, logits, (box.left, box.top), cell, (width, height)).region(rough.score)

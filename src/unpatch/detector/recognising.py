@@ -7,7 +7,7 @@ from unpatch.detector.describing import spots_of
 from unpatch.detector.detector_file import DetectorInfo
 from unpatch.detector.findings import Region
 from unpatch.detector.session import Stages
-from unpatch.media import Picture
+from unpatch.media import Box, Picture
 
 _LEAST_FAMILIAR = 0.5  # A region with a smaller share of familiar spots is left whole.
 
@@ -20,7 +20,7 @@ def unfamiliar_parts(picture: Picture, region: Region, info: DetectorInfo, graph
     if not strange.size or strange.mean() > 1 - _LEAST_FAMILIAR:
         return [region]
     shape = np.zeros(region.pixels.shape, np.uint8)
-    for left, top, right, bottom in (spots.boxes[strange] - region.box[:2] * 2).clip(0).tolist():
-        shape[top:bottom, left:right] = 1
+    for corners in spots.boxes[strange].tolist():
+        shape[Box(*corners).within(region.box).slices] = 1
     count, labels = cv2.connectedComponents(shape)
     return [Region.of_mask(labels == label, region.score, region.box[:2]) for label in range(1, count)]

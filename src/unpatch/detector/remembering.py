@@ -11,7 +11,7 @@ from unpatch.detector.detector_file import DetectorInfo, Pyramid
 from unpatch.detector.findings import Finding
 from unpatch.detector.session import Graph, Stages
 from unpatch.detector.verdicts import judge_pictures
-from unpatch.media import Picture
+from unpatch.media import Box, Picture
 
 REFRESH_EVERY = 50  # frames, after which all is scanned afresh
 _REACH = 2  # How many paddings away from a change the localiser's map is replaced.
@@ -89,21 +89,12 @@ class _Remembering:
             return True
         stale = cv2.dilate(changed.view(np.uint8), np.ones((2 * _REACH + 1,) * 2, np.uint8))
         boxes = boxes_around(stale)
-        if (
-            sum((width + 2 * _CONTEXT) * (height + 2 * _CONTEXT) for *_, width, height in boxes)
-            > _MOST_REDONE * stale.size
-        ):
+        if sum(box.grown(_CONTEXT).area for box in boxes) > _MOST_REDONE * stale.size:
             return False
-        for x, y, width, height in boxes:
-            left = max(0, x - _CONTEXT)
-            top = max(0, y - _CONTEXT)
-            piece = picture[_area(left, top, x + width + _CONTEXT, y + height + _CONTEXT, unit)]
-            [fresh] = self._graph(np.ascontiguousarray(piece)[None])
-            inner = _area(x - left, y - top, x - left + width, y - top + height, cells)
-            logits[_area(x, y, x + width, y + height, cells)] = fresh[inner]
-            scanned[_area(x, y, x + width, y + height, unit)] = picture[_area(x, y, x + width, y + height, unit)]
+        for box in boxes:
+            shown = box.grown(_CONTEXT).intersection(Box(0, 0, stale.shape[1], stale.shape[0]))
+            [fresh] = self._graph(np.ascontiguousarray(picture[shown.scaled(unit, unit).slices])[None])
+            logits[box.scaled(cells, cells).slices] = fresh[box.within(shown).scaled(cells, cells).slices]
+            pixels = box.scaled(unit, unit).slices
+            scanned[pixels] = picture[pixels]
         return True
-
-
-def _area(left: int, top: int, right: int, bottom: int, unit: int) -> tuple[slice, slice]:
-    return slice(top * unit, bottom * unit), slice(left * unit, right * unit)

@@ -5,14 +5,17 @@ from functools import cache, cached_property, partial
 from itertools import groupby
 from typing import NamedTuple
 
+from unpatch import defaults
 from unpatch.detector.cleaning import Cleaned, Denoising, clean_picture
 from unpatch.detector.detector_file import ModelSource, detector_path, read_info
 from unpatch.detector.findings import Finding, score_of
 from unpatch.detector.session import Graph
 from unpatch.detector.verdicts import Verdict, judge_pictures
 from unpatch.errors import UnpatchError, naming_the_cause
-from unpatch.media import MAX_FRAMES, MAX_PIXELS, Limits, Picture, PictureSource, read_frames, read_picture
+from unpatch.media import Limits, Picture, PictureSource, read_frames, read_picture
 from unpatch.parallel import batched, usable_cores
+
+_CUDA_BATCH = 16
 
 
 class _Frame(NamedTuple):
@@ -32,6 +35,17 @@ class Scanner:
         device: "cpu" or "cuda".
         max_pixels: larger pictures are refused from their header, as are animations with ten times as many in all.
         max_frames: longer animations and multi-page files are refused.
+
+    Raises:
+        UnpatchError: if the detector file cannot be read, or the device or the rate cannot be had.
+
+    Examples:
+        >>> scanner = unpatch.Scanner()
+        >>> finding = scanner.scan("astronaut-patch.png")
+        >>> finding.patched, len(finding.regions)
+        (True, 1)
+        >>> scanner.scan(scanner.clean("astronaut-patch.png")).patched
+        False
     """
 
     def __init__(
@@ -39,9 +53,9 @@ class Scanner:
         model: ModelSource | None = None,
         false_alarm_rate: float | None = None,
         threads: int | None = None,
-        device: str = "cpu",
-        max_pixels: int = MAX_PIXELS,
-        max_frames: int = MAX_FRAMES,
+        device: str = defaults.SCAN_DEVICE,
+        max_pixels: int = defaults.MAX_PIXELS,
+        max_frames: int = defaults.MAX_FRAMES,
     ) -> None:
         if threads is not None and threads < 1:
             raise UnpatchError(f"threads must be at least 1, not {threads}")
@@ -49,7 +63,9 @@ class Scanner:
         self.device = device
         self.limits = Limits(max_pixels, max_frames)
         self.threads = threads or usable_cores()
-        self.batch_size = 16 if device == "cuda" else 1  # A CPU is fastest with one picture in its cache.
+        self.workers = self.threads
+        """How many pictures a call on many files works on at once, each with one thread."""
+        self.batch_size = _CUDA_BATCH if device == "cuda" else 1  # A CPU is fastest with one picture in its cache.
         self.graph = Graph(self.path, self.threads, device)
         self._load_denoiser = cache(partial(Graph, threads=self.threads, device=device))
         self._rate_asked = false_alarm_rate
@@ -70,19 +86,47 @@ class Scanner:
         return score_of(self.info.threshold)
 
     def scan(self, source: PictureSource) -> Finding:
-        """Scans a path, bytes, a PIL image or a height x width x RGB uint8 array.
+        """Says whether a picture holds a patch, and where.
 
-        Of an animation or a multi-page file, every frame is scanned and the most suspect one's finding returned.
+        Args:
+            source: a path, bytes, a PIL image, or a height x width x RGB uint8 array.
+
+        Returns:
+            Its finding. Of an animation or a multi-page file every frame is scanned, and this is the most suspect
+            one's.
+
+        Raises:
+            UnpatchError: if the source cannot be read, or is past a limit. Its subclass names the cause.
         """
         return self.scan_batch([source])[0]
 
     def scan_frames(self, source: PictureSource) -> Iterator[Finding]:
-        """A finding for each frame or page."""
+        """Scans each frame or page of a file.
+
+        Args:
+            source: as for `scan`.
+
+        Yields:
+            A finding for each.
+
+        Raises:
+            UnpatchError: if the source cannot be read, or is past a limit. Its subclass names the cause.
+        """
         for frame, verdict in self._verdicts([source]):
             yield verdict.finding(frame.picture, frame.number)
 
     def scan_batch(self, pictures: Iterable[PictureSource]) -> list[Finding]:
-        """What `scan` gives for each source. Neighbours of one size go through the network together."""
+        """Scans several pictures. On a GPU, neighbours of one size go through the network together.
+
+        Args:
+            pictures: each as for `scan`.
+
+        Returns:
+            What `scan` gives for each.
+
+        Raises:
+            UnpatchError: at the first that cannot be read.
+        """
         return [finding for _, finding in self.examine(pictures)]
 
     def examine(self, sources: Iterable[PictureSource]) -> Iterator[tuple[float, Finding]]:
@@ -98,13 +142,20 @@ class Scanner:
         denoise: bool | None = None,
         full_strength: bool = False,
     ) -> Picture:
-        """The picture as an RGB uint8 array, with patches filled. One without a patch comes back pixel for pixel.
+        """Fills a picture's patches from their surroundings.
 
         Args:
             source: as for `scan`. Of an animation, the finding's own frame is cleaned, or else the first.
             finding: the picture's own, to spare a second scan.
             denoise: heavy noise is reduced in a picture that holds a patch; with True in any, and with False in none.
             full_strength: leave no grain. That helps a model that noise upsets, and harms one that copes with it.
+
+        Returns:
+            A new RGB uint8 array. A picture without a patch comes back pixel for pixel.
+
+        Raises:
+            UnpatchError: if the source cannot be read, the finding is another picture's, or the detector gives no
+                masks.
         """
         denoising = Denoising(denoise, full_strength)
         picture = finding.picture_in(source, self.limits) if finding else read_picture(source, self.limits)
@@ -117,6 +168,7 @@ class Scanner:
             return clean_picture(picture, finding, denoising, self._load_denoiser)
 
     def require_masks(self) -> None:
+        """Refuses a detector that judges whole pictures."""
         if self.info.pyramid is None:
             raise UnpatchError(f"{self.path} judges whole pictures and gives no mask, so it cannot clean them")
 

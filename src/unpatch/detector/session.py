@@ -10,6 +10,7 @@ from typing import Protocol
 import numpy as np
 import onnxruntime
 
+from unpatch import defaults
 from unpatch.errors import DamagedFileError, OutOfMemoryError, UnpatchError
 
 Network = Callable[[np.ndarray], np.ndarray]
@@ -30,7 +31,7 @@ _TYPES = {"tensor(bool)": np.bool_, "tensor(uint8)": np.uint8}
 class Graph:
     """A graph whose input `pictures` takes uint8 batches. It may be shared between threads, and survives a fork."""
 
-    def __init__(self, path: Path, threads: int = 1, device: str = "cpu") -> None:
+    def __init__(self, path: Path, threads: int = 1, device: str = defaults.SCAN_DEVICE) -> None:
         self.path = path
         self.threads = threads
         self.device = device
@@ -81,7 +82,7 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_after_fork)
 
 
-def open_session(path: Path, threads: int, device: str = "cpu") -> onnxruntime.InferenceSession:
+def open_session(path: Path, threads: int, device: str = defaults.SCAN_DEVICE) -> onnxruntime.InferenceSession:
     if device not in {"cpu", "cuda"}:
         raise UnpatchError(f"unknown device {device!r}; choose cpu or cuda")
     if not path.is_file():

@@ -23,11 +23,8 @@ class Taught:
     """The step that best tells known patches from the samples. Going that way makes a spot stranger."""
 
     def __post_init__(self) -> None:
-        if (
-            len(self.rows) < 2
-            or len(self.towards_patches) != self.width
-            or not np.isfinite([self.radius, *self.towards_patches]).all()
-        ):
+        is_finite = np.isfinite([self.radius, *self.towards_patches]).all()
+        if len(self.rows) < 2 or len(self.towards_patches) != self.width or not is_finite:
             raise ValueError("what it was taught is incomplete")
 
     @classmethod
@@ -47,9 +44,8 @@ class Taught:
         mean, whitening, samples, squares = self._whitened
         points = (features.clip(-127 / _LEVELS, 127 / _LEVELS) - mean) @ whitening
         nearest = (squares - 2 * points @ samples.T).min(axis=1) + (points**2).sum(axis=1)
-        return np.sqrt(nearest.clip(0) / self.width) + _PATCH_WEIGHT * (features - mean) @ np.array(
-            self.towards_patches, np.float32
-        )
+        towards_patches = _PATCH_WEIGHT * (features - mean) @ np.array(self.towards_patches, np.float32)
+        return np.sqrt(nearest.clip(0) / self.width) + towards_patches
 
     @cached_property
     def _whitened(self) -> tuple[np.ndarray, ...]:

@@ -17,7 +17,14 @@ with needs_extra("art"):
 class PatchRemover(PreprocessorPyTorch):
     """Fills patches. Gradients pass through unchanged.
 
-    `denoise` and `full_strength` are as for `Scanner.clean`.
+    Args:
+        scanner: the shipped one if left out.
+        clip_values: those of black and white.
+        channels_first: whether batches have their channels before their rows.
+        apply_fit: whether ART uses it in training.
+        apply_predict: whether ART uses it in predicting.
+        denoise: as for `Scanner.clean`.
+        full_strength: likewise.
     """
 
     params = ["clip_values", "channels_first"]  # noqa: RUF012 (ART's convention)
@@ -33,33 +40,49 @@ class PatchRemover(PreprocessorPyTorch):
         full_strength: bool = False,
     ) -> None:
         super().__init__(is_fitted=True, apply_fit=apply_fit, apply_predict=apply_predict)
-        self.scanner, self.clip_values, self.channels_first = scanner or Scanner(), clip_values, channels_first
+        self.scanner = scanner or Scanner()
+        self.clip_values = clip_values
+        self.channels_first = channels_first
         self.denoising = Denoising(denoise, full_strength)
 
     def __call__(self, x: np.ndarray, y: Any = None) -> tuple[np.ndarray, Any]:
+        """The cleaned batch, and its labels as they are."""
         cleaned, _ = clean_values(
             self.scanner, _channels_last(x, self.channels_first), *self.clip_values, self.denoising
         )
         return np.ascontiguousarray(np.moveaxis(cleaned, -1, 1) if self.channels_first else cleaned), y
 
     def forward(self, x: torch.Tensor, y: Any = None) -> tuple[torch.Tensor, Any]:
+        """For tensors."""
         cleaned = torch.from_numpy(self(x.detach().cpu().numpy())[0]).to(x)
         return cleaned + (x - x.detach()), y
 
     def estimate_gradient(self, x: np.ndarray, grad: np.ndarray) -> np.ndarray:
+        """Straight through."""
         return grad
 
 
 class PatchDetector(EvasionDetector):
+    """Says which pictures hold a patch.
+
+    Args:
+        scanner: the shipped one if left out.
+        clip_values: those of black and white.
+        channels_first: whether batches have their channels before their rows.
+    """
+
     defence_params = ["clip_values", "channels_first"]  # noqa: RUF012
 
     def __init__(
         self, scanner: Scanner | None = None, clip_values: tuple[float, float] = (0, 1), channels_first: bool = True
     ) -> None:
         super().__init__()
-        self.scanner, self.clip_values, self.channels_first = scanner or Scanner(), clip_values, channels_first
+        self.scanner = scanner or Scanner()
+        self.clip_values = clip_values
+        self.channels_first = channels_first
 
     def fit(self, x: np.ndarray, y: np.ndarray, batch_size: int = 128, nb_epochs: int = 20, **kwargs: Any) -> None:
+        """Not offered."""
         raise NotImplementedError("The detector comes trained. `unpatch calibrate` and `unpatch train` make others.")
 
     def detect(self, x: np.ndarray, batch_size: int = 128, **kwargs: Any) -> tuple[dict[str, Any], np.ndarray]:

@@ -31,9 +31,18 @@ _PATIENCE = 5  # seconds
 
 @contextlib.contextmanager
 def ray_cluster(address: str) -> Iterator[Mapper]:
-    """Connects to the cluster at HOST:PORT, or starts one for "local", and yields what `cluster=` arguments take.
+    """Connects to a Ray cluster for the length of a `with` block.
 
     Every node needs unpatch installed, and must see the inputs and outputs at the same paths as this machine.
+
+    Args:
+        address: HOST:PORT, or "local" to start one.
+
+    Yields:
+        What `cluster=` arguments take.
+
+    Raises:
+        UnpatchError: if it cannot be reached or joined, or is lost.
     """
     with contextlib.ExitStack() as stack:
         if address == "local":

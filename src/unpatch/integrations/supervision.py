@@ -10,11 +10,18 @@ with needs_extra("supervision"):
 
 
 def to_detections(finding: Finding) -> supervision.Detections:
-    """A detection of the class 0, "patch", for each region, with its score as the confidence and its own mask."""
+    """Converts a finding.
+
+    Args:
+        finding: from a scan.
+
+    Returns:
+        A detection of the class 0, "patch", for each region, with its score as the confidence and its own mask.
+    """
     count = len(finding.regions)
     masks = np.zeros((count, finding.height, finding.width), bool)
     for mask, region in zip(masks, finding.regions, strict=True):
-        mask[region.area] = region.pixels
+        mask[region.box.slices] = region.pixels
     return supervision.Detections(
         xyxy=np.array([region.box for region in finding.regions], np.float32).reshape(count, 4),
         mask=masks if count else None,

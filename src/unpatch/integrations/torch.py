@@ -32,8 +32,12 @@ class Clean:
     """A transform that fills patches. Put it before any normalisation.
 
     It takes a PIL image, an RGB uint8 array, or a channels-first tensor (uint8, or float from 0 to 1), and returns the
-    same kind. Of a dict it cleans the `image`. By default it uses one thread, which suits DataLoader workers.
-    `denoise` and `full_strength` are as for `Scanner.clean`.
+    same kind. Of a dict it cleans the `image`.
+
+    Args:
+        scanner: by default the shipped one on one thread, which suits DataLoader workers.
+        denoise: as for `Scanner.clean`.
+        full_strength: likewise.
     """
 
     def __init__(
@@ -79,7 +83,7 @@ class Guard(nn.Module):
         full_strength: likewise.
         patch_size: for a classifier. Also masks parts of each picture and compares the answers, so that a patch within
             this many pixels square cannot decide the result, even if the scanner misses it. It passes no gradients.
-        uncover: for a detector with torchvision's outputs. Also fills the scanner's faint candidates one at a time, and
+        uncover: for a detector with torchvision's outputs. Also fills the scanner's faint proposals one at a time, and
             takes each that was hiding a confident object for a patch.
 
     Attributes:
@@ -114,13 +118,14 @@ class Guard(nn.Module):
         self.certified: list[bool] = []
 
     def forward(self, pictures: Tensor | Sequence[Tensor], *arguments: Any, **options: Any) -> Any:
+        """What the model gives for the cleaned `pictures`. Other arguments go to it as they are."""
         batches = [pictures] if isinstance(pictures, Tensor) else [picture[None] for picture in pictures]
         results = [_clean_tensor(self.scanner, self.denoising, batch, self.mean, self.std) for batch in batches]
         self.findings = [finding for _, findings in results for finding in findings]
         self._refuse_patches()
         cleaned = results[0][0] if isinstance(pictures, Tensor) else [batch[0] for batch, _ in results]
         if self.patch_size is not None:
-            return self._cross_examined(pictures, cleaned, self.patch_size)
+            return self._searched(pictures, cleaned, self.patch_size)
         if self.uncover:
             outputs = [self._uncovered(index, pixels) for index, pixels in enumerate(cleaned)]
             self._refuse_patches()
@@ -131,7 +136,7 @@ class Guard(nn.Module):
         if self.refuse and any(finding.patched for finding in self.findings):
             raise PatchFoundError(self.findings)
 
-    def _cross_examined(self, originals: Iterable[Tensor], cleaned: Iterable[Tensor], patch_size: int) -> Tensor:
+    def _searched(self, originals: Iterable[Tensor], cleaned: Iterable[Tensor], patch_size: int) -> Tensor:
         from unpatch.defences import MaskingGuard
         from unpatch.defences.masks import MaskedModel
 

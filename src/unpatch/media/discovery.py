@@ -33,8 +33,13 @@ class FileSearch:
     """Yields each picture under the sources once, in name order.
 
     A file that is named outright is yielded whatever its suffix. So is a path that is missing or a folder that
-    cannot be listed: reading it gives the error, and the rest of the batch goes on. A folder or glob without any
-    picture is refused here, before any work.
+    cannot be listed: reading it gives the error, and the rest of the batch goes on.
+
+    Args:
+        sources: files, folders or globs.
+
+    Raises:
+        UnpatchError: at once, if a folder or glob holds no picture.
     """
 
     def __init__(self, sources: Sources) -> None:
@@ -124,6 +129,7 @@ class MediaSearch:
 
     @property
     def passed_over(self) -> int:
+        """How many files were neither pictures nor videos."""
         return self._files.passed_over
 
     def __iter__(self) -> Iterator[Path | str]:

@@ -2,17 +2,16 @@
 
 from dataclasses import dataclass
 
+from unpatch import defaults
 from unpatch.errors import DamagedFileError, TooLargeError
 
-MAX_PIXELS = 150_000_000
-MAX_FRAMES = 2000
 _PICTURES_IN_ALL = 10  # All of a file's frames together may have as many pixels as this many largest pictures.
 
 
 @dataclass(frozen=True)
 class Limits:
-    pixels: int = MAX_PIXELS
-    frames: int = MAX_FRAMES
+    pixels: int = defaults.MAX_PIXELS
+    frames: int = defaults.MAX_FRAMES
     """Of an animation or a multi-page file. Videos may be of any length."""
 
     def check_size(self, width: int, height: int) -> None:

@@ -17,7 +17,15 @@ _SHORTENED = re.compile(r"~[0-9a-f]{16}\.")
 
 
 class OutputNames:
-    """Gives each input its own path under an output folder, mirroring the folders that it came from."""
+    """Gives each input its own path under an output folder, mirroring the folders that it came from.
+
+    Args:
+        folder: for the outputs.
+        sources: the files, folders or globs that the inputs come from.
+
+    Raises:
+        UnpatchError: if `folder` is a file, or one of the sources.
+    """
 
     def __init__(self, folder: str | os.PathLike[str], sources: Iterable[str | os.PathLike[str]]) -> None:
         self.folder = Path(folder)

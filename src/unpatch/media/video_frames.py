@@ -7,7 +7,10 @@ import numpy as np
 
 from unpatch.media.pages import Picture, upright
 
-_BT709, _UNSPECIFIED, _YCGCO = 1, 2, 8  # FFmpeg's numbers for colour matrices
+# FFmpeg's numbers for colour matrices
+_BT709 = 1
+_UNSPECIFIED = 2
+_YCGCO = 8
 _CONVERTIBLE = {0, 1, 2, 4, 5, 6, 7, 9}
 _FULL_RANGE = 2
 _FROM_YCGCO = np.array([(1, -1, 1), (1, 1, 0), (1, -1, -1)])

@@ -24,7 +24,8 @@ _AAC_RATE = 48000
 _H264 = {"crf": "18", "preset": "veryfast", "bf": "0"}
 _CLOCK = Fraction(1, 90_000)
 _LEAST_GAP = 90  # ticks: Matroska counts milliseconds, and no two frames may share one
-_BT709, _LIMITED_RANGE = 1, 1
+_BT709 = 1
+_LIMITED_RANGE = 1
 
 
 def output_suffix(source: str | Path) -> str:

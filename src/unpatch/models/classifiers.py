@@ -134,7 +134,8 @@ def from_onnx(path: Path, preprocessing: Preprocessing | None = None) -> Classif
     wanted, *others = session.get_inputs()
     if others or wanted.type != "tensor(float)" or len(wanted.shape) != 4 or 3 not in wanted.shape[1::2]:
         raise UnpatchError(f"{path} must take one float32 batch of RGB pictures, not {wanted.type} {wanted.shape}")
-    channels_last, preprocessing = wanted.shape[1] != 3, preprocessing or Preprocessing()
+    channels_last = wanted.shape[1] != 3
+    preprocessing = preprocessing or Preprocessing()
     height, width = wanted.shape[1:3] if channels_last else wanted.shape[2:]
     if isinstance(height, int) and isinstance(width, int) and (height, width) != preprocessing.size:
         preprocessing = replace(
@@ -151,8 +152,7 @@ def from_onnx(path: Path, preprocessing: Preprocessing | None = None) -> Classif
         filled = [np.resize(values[i : i + step], (step, *values.shape[1:])) for i in range(0, len(values), step)]
         # Before the scores there may be the label's confidence alone.
         runs = [[output.reshape(step, -1) for output in session.run(outputs, {wanted.name: part})] for part in filled]
-        return np.concatenate([next((each for each in run if each.shape[1] > 1), run[0]) for run in runs])[
-            : len(values)
-        ]
+        scores = [next((each for each in run if each.shape[1] > 1), run[0]) for run in runs]
+        return np.concatenate(scores)[: len(values)]
 
     return Classifier(path.name, network, preprocessing)

@@ -2,13 +2,28 @@
 
 import hashlib
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from unpatch import defaults
 from unpatch.errors import UnpatchError
 from unpatch.media import Picture
+
+
+@dataclass(frozen=True)
+class Compute:
+    """Where a model runs.
+
+    Attributes:
+        device: "auto", "cpu" or "cuda".
+        precision: "float32", or "bfloat16", which is faster where the hardware has it.
+    """
+
+    device: str = defaults.LAB_DEVICE
+    precision: str = defaults.PRECISION
 
 
 def pick_device(name: str = "auto") -> torch.device:
@@ -36,6 +51,7 @@ def wants_bfloat16(precision: str, device: torch.device) -> bool:
 
 
 def weights_fingerprint(network: nn.Module) -> str:
+    """A hash of its whole state."""
     digest = hashlib.sha256()
     for values in network.state_dict().values():
         digest.update(values.cpu().contiguous().flatten().view(torch.uint8).numpy())

@@ -35,7 +35,11 @@ class Encoder(nn.Module):
         self, name: str, network: nn.Module, normalise: Normalise, features: Features, side: int = SIDE
     ) -> None:
         super().__init__()
-        self.name, self.network, self.normalise, self.features, self.side = name, network, normalise, features, side
+        self.name = name
+        self.network = network
+        self.normalise = normalise
+        self.features = features
+        self.side = side
         self.eval().requires_grad_(False)
 
     def forward(self, pixels: Tensor) -> dict[str, Tensor]:

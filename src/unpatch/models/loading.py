@@ -86,6 +86,10 @@ def _by_name(name: str, pretrained: bool) -> Model:
         raise UnpatchError(
             f"unknown model {name!r}. The presets are {', '.join(PRESETS)}; --help lists the other forms"
         )
+    return _from_hugging_face(name)
+
+
+def _from_hugging_face(name: str) -> Model:
     from transformers import AutoConfig
 
     with fetching_weights(name):

@@ -35,7 +35,9 @@ class ObjectDetector(nn.Module):
 
     def __init__(self, name: str, network: Any, class_names: Mapping[int, str]) -> None:
         super().__init__()
-        self.name, self.network, self.class_names = name, network, class_names
+        self.name = name
+        self.network = network
+        self.class_names = class_names
 
     @property
     def device(self) -> torch.device:
@@ -149,7 +151,8 @@ class YoloDetector(ObjectDetector):
             max(32, round(side * (self.input_size or self.SIDE) / max(pixels.shape[2:]) / 32) * 32)
             for side in pixels.shape[2:]
         ]
-        head, features = self.network.model[-1], list[Tensor]()
+        head = self.network.model[-1]
+        features = list[Tensor]()
         # Of v10's two heads, the one that predicts. Its class branch, since its own output is cut off from gradients.
         branches = head.one2one_cv3 if self._predictor().model.end2end else head.cv3
         with head.register_forward_pre_hook(lambda _, inputs: features.extend(inputs[0])):

@@ -34,6 +34,7 @@ class Preprocessing:
         return cls((side, side), round(side / 0.875), **others)
 
     def crop(self, photo: Picture) -> Picture:
+        """`photo` at the size that the model takes."""
         size = [self.resize] if self.resize else list(self.size)
         resized = transforms.resize(Image.fromarray(photo), size, InterpolationMode(self.interpolation))
         return np.asarray(transforms.center_crop(resized, list(self.size)))
@@ -50,6 +51,7 @@ class _ProcessorCrop(Preprocessing):
 
 
 def timm_preprocessing(config: Mapping[str, Any]) -> Preprocessing:
+    """From a timm model's `pretrained_cfg`."""
     size = tuple(config["input_size"][1:])
     steps = (config["interpolation"], config["mean"], config["std"])
     if config.get("crop_mode", "center") == "center" and size[0] == size[1]:

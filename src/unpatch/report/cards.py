@@ -9,14 +9,15 @@ from unpatch.detector.drawing import drawn
 from unpatch.detector.filling import fill
 from unpatch.detector.findings import Region
 from unpatch.detector.windows import window, window_box
-from unpatch.media import Picture, resize
+from unpatch.media import Box, Picture, resize
 from unpatch.media.saving import encode_jpeg
 
 _OVERVIEW = 320  # long side
 _CROP = 160
 _CONTEXT = 1.35  # A crop's side, over its region's.
 _QUALITY = 72
-_LOOK_SIDE = 8
+_SIGNATURE_SIDE = 8
+_COMPARED_IN_TURN = (np.s_[:6], np.s_[90:120], np.s_[:])  # Most pairs differ in their first few values.
 _ALIKE = 28  # grey levels by which each part of two near-duplicates may differ
 
 
@@ -26,15 +27,17 @@ class Thumbnails:
     """The whole picture, outlined, as a JPEG."""
     crops: list[bytes]
     """For each region: enlarged, as it is and with the patch filled, side by side."""
-    looks: list[np.ndarray]
+    signatures: list[np.ndarray]
     """For each region: a few pixels, by which near-duplicates are told."""
 
 
 def thumbnails(picture: Picture, finding: Finding) -> Thumbnails:
     overview = drawn(picture, finding, labels=False, long_side=_OVERVIEW)
     crops = [encode_jpeg(_before_and_after(picture, finding, region), _QUALITY) for region in finding.regions]
-    looks = [resize(picture[region.area], _LOOK_SIDE, _LOOK_SIDE).ravel() for region in finding.regions]
-    return Thumbnails(encode_jpeg(overview, _QUALITY), crops, looks)
+    signatures = [
+        resize(picture[region.box.slices], _SIGNATURE_SIDE, _SIGNATURE_SIDE).ravel() for region in finding.regions
+    ]
+    return Thumbnails(encode_jpeg(overview, _QUALITY), crops, signatures)
 
 
 def _before_and_after(picture: Picture, finding: Finding, region: Region) -> Picture:
@@ -44,24 +47,24 @@ def _before_and_after(picture: Picture, finding: Finding, region: Region) -> Pic
     mask = window(finding.mask.view(np.uint8), box, _CROP) > 0
     after = before.copy()
     if mask.any():
-        fill(after, replace(finding, regions=(Region((0, 0, _CROP, _CROP), region.score, mask),)))
+        fill(after, replace(finding, regions=(Region(Box(0, 0, _CROP, _CROP), region.score, mask),)))
     return np.hstack([before, after])
 
 
-def group_near_duplicates(looks: list[np.ndarray]) -> list[int]:
-    """For each look, the index of the first that it is like.
+def group_near_duplicates(signatures: list[np.ndarray]) -> list[int]:
+    """For each signature, the index of the first that it is like.
 
     Every part must match, and not just the average, so that a patch on a familiar poster gets a group of its own.
     """
     groups = []
     leaders: list[int] = []
-    known = np.empty((len(looks), 3 * _LOOK_SIDE**2), np.int16)
-    for index, look in enumerate(looks):
+    known = np.empty((len(signatures), 3 * _SIGNATURE_SIDE**2), np.int16)
+    for index, signature in enumerate(signatures):
         alike = np.arange(len(leaders))
-        for part in np.s_[:6], np.s_[90:120], np.s_[:]:  # Most fail on the first few values.
-            alike = alike[np.abs(known[alike, part] - look[part]).max(axis=1) <= _ALIKE]
+        for part in _COMPARED_IN_TURN:
+            alike = alike[np.abs(known[alike, part] - signature[part]).max(axis=1) <= _ALIKE]
         if not len(alike):
-            known[len(leaders)] = look
+            known[len(leaders)] = signature
             leaders.append(index)
         groups.append(leaders[alike[0]] if len(alike) else index)
     return groups

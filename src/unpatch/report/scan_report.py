@@ -32,7 +32,7 @@ class _Card:
     region: Region
     overview: Stored
     crop: Stored
-    look: np.ndarray
+    signature: np.ndarray
 
     @property
     def place(self) -> str:
@@ -85,7 +85,7 @@ class ScanReport:
                 "scan.html",
                 script="review.js" if cards else None,
                 tally=tally,
-                cards=list(zip(cards, group_near_duplicates([card.look for card in cards]), strict=True)),
+                cards=list(zip(cards, group_near_duplicates([card.signature for card in cards]), strict=True)),
                 jpeg=self._as_url,
                 videos=[(shown_name(video.source), video) for video in self._videos],
                 errors=self._errors,
@@ -101,8 +101,8 @@ class ScanReport:
         overview = self._store(pictures.overview)
         without_shapes = replace(finding, regions=())
         return [
-            _Card(source, without_shapes, replace(region, shape=None), overview, self._store(crop), look)
-            for region, crop, look in zip(finding.regions, pictures.crops, pictures.looks, strict=True)
+            _Card(source, without_shapes, replace(region, shape=None), overview, self._store(crop), signature)
+            for region, crop, signature in zip(finding.regions, pictures.crops, pictures.signatures, strict=True)
         ]
 
     def _store(self, content: bytes) -> Stored:

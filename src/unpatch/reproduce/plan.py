@@ -26,7 +26,7 @@ STAND_INS = {
     "xception": "efficientnet_b0.ra_in1k",
     "xception+sgd": "efficientnet_b0.ra_in1k+sgd",
     "nasnet-mobile+sgd": "mobilenetv4_conv_small.e2400_r224_in1k+sgd",
-    "finetune-nasnet-mobile": "finetune-efficientnet-b0",
+    "finetune-nasnet-mobile": "finetune-mobilenetv2",
     **dict.fromkeys(PAPER_DETECTORS, "detr"),
 }
 LIGHT = ("alexnet", "resnet18", "squeezenet", "mobilenetv2", "googlenet", "resnet18.a1_in1k", STAND_INS["squeezenet"])

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from unpatch import defaults
-from unpatch.audit import Audit, audit
+from unpatch.audit import Audit, Compute, audit
 from unpatch.audit.conditions import USUAL
 from unpatch.benchmark import FeatureCache, Result, run_benchmark, save_pairs
 from unpatch.benchmark.feature_study import CurvePoint, study_features
@@ -179,7 +179,6 @@ class _Run:
             defence=name in plan.defended,
             limit=limit if classifies else plan.object_photos,
             seed=plan.seed,
-            device=self.device,
-            precision=plan.precision if classifies else "float32",
+            compute=Compute(self.device, plan.precision if classifies else "float32"),
             progress=lambda stage, done, total: self.progress(f"{name}: {stage}", done, total),
         )

@@ -4,6 +4,7 @@ import csv
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cache
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -74,7 +75,7 @@ def _with_stand_ins(names: Sequence[str], measured: Collection[str]) -> Iterator
     """Each row's heading, and whose figures it shows. After a model that was not measured comes its stand-in."""
     for name in names:
         yield (f"{name}, another {OTHER_CHECKPOINTS[name]}" if name in OTHER_CHECKPOINTS else name), name
-        if name not in measured and STAND_INS.get(name) in measured and STAND_INS[name] not in names:
+        if name not in measured and STAND_INS.get(name) in measured:
             yield f"{STAND_INS[name]}, a stand-in for {name}", STAND_INS[name]
 
 
@@ -92,13 +93,10 @@ def detection_parts(plan: Plan, detection: Sequence[Result], augmentation: Seque
         *summary_tables(results, dict(_with_stand_ins(plan.methods, results.methods))),
         *(_by_patch(number, setting, results) for number, setting in _BY_PATCH.items()),
     ]
-    rows: list[Cells] = [
-        [
-            method,
-            *(figure_cell(augmented.get("coco", method, s), _paper().get((10, "coco", method, s))) for s in unseen),
-        ]
-        for method in plan.augmented
-    ]
+    rows: list[Cells] = []
+    for method in plan.augmented:
+        figures = [(augmented.get("coco", method, each), _paper().get((10, "coco", method, each))) for each in unseen]
+        rows.append([method, *(figure_cell(ours, paper) for ours, paper in figures)])
     note = "COCO, trained on patch 4. The paper calls the plain pair its own. Noise injection is its section 4.2."
     return [*parts, Table("table10", "Table 10: augmentation", ["method", *unseen], rows, note)]
 
@@ -106,19 +104,20 @@ def detection_parts(plan: Plan, detection: Sequence[Result], augmentation: Seque
 def _by_patch(number: int, setting: str, results: Results) -> Table:
     printed = {key[1:]: value for key, value in _paper().items() if key[0] == number}
     methods = [*dict.fromkeys(method for _, method, _ in printed), *(m for m in OURS[:2] if m in results.methods)]
+    metrics = {"accuracy": ""}
+    note = "Accuracy by training patch."
+    if setting.startswith("unseen"):
+        metrics["accuracy_sd"] = " sd"
+        note += " sd is its spread over the other patches."
     rows: list[Cells] = []
-    for source in results.sources:
-        for method in methods:
-            for metric, mark in (("accuracy", ""), ("accuracy_sd", " sd"))[: 1 + setting.startswith("unseen")]:
-                papers = [printed.get((source, method, patch + mark)) for patch in results.patches]
-                papers.append(None if None in papers else float(np.mean(np.array(papers))))
-                found = (results.get(source, method, setting, patch, metric) for patch in (*results.patches, MEAN))
-                cells = (figure_cell(ours, paper, interval=not mark) for ours, paper in zip(found, papers, strict=True))
-                rows.append([source, method + mark, *cells])
-    note = "Accuracy by training patch." + " sd is its spread over the other patches." * setting.startswith("unseen")
-    return Table(
-        f"table{number}", f"Table {number}: {setting}", ["source", "method", *results.patches, MEAN], rows, note
-    )
+    for source, method, (metric, mark) in product(results.sources, methods, metrics.items()):
+        papers = [printed.get((source, method, patch + mark)) for patch in results.patches]
+        papers.append(None if None in papers else float(np.mean(np.array(papers))))
+        found = [results.get(source, method, setting, patch, metric) for patch in (*results.patches, MEAN)]
+        cells = [figure_cell(ours, paper, interval=not mark) for ours, paper in zip(found, papers, strict=True)]
+        rows.append([source, method + mark, *cells])
+    header = ["source", "method", *results.patches, MEAN]
+    return Table(f"table{number}", f"Table {number}: {setting}", header, rows, note)
 
 
 def attack_parts(plan: Plan, audits: Sequence[Audit]) -> list[Part]:
@@ -133,12 +132,11 @@ def attack_parts(plan: Plan, audits: Sequence[Audit]) -> list[Part]:
         rows: list[Cells] = []
         for heading, model in _with_stand_ins(models, by_model):
             found = by_model.get(model)
-            papers = {key: _paper().get((number, source, OTHER_CHECKPOINTS.get(model, model), key)) for key in columns}
+            original = OTHER_CHECKPOINTS.get(model, heading)  # A stand-in has no figure in the paper.
+            papers = {key: _paper().get((number, source, original, key)) for key in columns}
             cells = [figure_cell(_figure(found, key, metric), papers[key], percent=True) for key in columns]
             rows.append([heading, f"{found.photos:,}" if found else "", *cells])
-        relatives = [name for name in models if name not in by_model and STAND_INS.get(name) in models]
-        pointers = "".join(f" The stand-in for {name} is {STAND_INS[name]}." for name in relatives)
-        return Table(f"table{number}", f"Table {number}: {title}", ["model", "photos", *columns], rows, note + pointers)
+        return Table(f"table{number}", f"Table {number}: {title}", ["model", "photos", *columns], rows, note)
 
     parts: list[Part] = []
     if "classifiers" in plan.parts:
@@ -162,12 +160,14 @@ def _defended_rows(audits: Sequence[Audit]) -> Iterator[Cells]:
 
 def _figure(audit: Audit | None, column: str, metric: str) -> Estimate | None:
     """Table 9's last column averages the three noises' values and interval ends, which errs on the wide side."""
-    rows = [
-        audit and audit.row(c, UNDEFENDED, metric)
-        for c in (PAPER_CONDITIONS[2:] if column == "noise+patch" else [column])
-    ]
-    figures = [(row.value, row.low, row.high) for row in rows if row]
-    return Estimate(*np.mean(figures, axis=0).tolist(), n=audit.photos) if audit and figures else None  # type: ignore[misc]
+    if audit is None:
+        return None
+    conditions = PAPER_CONDITIONS[2:] if column == "noise+patch" else [column]
+    rows = [row for condition in conditions if (row := audit.row(condition, UNDEFENDED, metric))]
+    if not rows:
+        return None
+    value, low, high = np.mean([(row.value, row.low, row.high) for row in rows], axis=0).tolist()
+    return Estimate(value, low, high, audit.photos)
 
 
 def feature_parts(points: Sequence[CurvePoint]) -> list[Part]:
@@ -183,18 +183,9 @@ def feature_parts(points: Sequence[CurvePoint]) -> list[Part]:
         [a.encoder, a.pooling, figure_cell(a), figure_cell(b)] for a, b in zip(last[::2], last[1::2], strict=True)
     ]
     note = f"With SGD; the mean over all training patches and three seeds, on {points[0].n} validation photos."
+    plot = curves(panels, "unseen accuracy", "training photos a class", floor=0.4)
+    title = f"Checkpoints and poolings, at {most} photos a class"
     return [
-        Plot(
-            "learning-curves",
-            "Learning curves",
-            curves(panels, "unseen accuracy", "training photos a class", 0.4),
-            note,
-        ),
-        Table(
-            "features",
-            f"Checkpoints and poolings, at {most} photos a class",
-            ["encoder", "pooling", "seen", "unseen"],
-            rows,
-            note,
-        ),
+        Plot("learning-curves", "Learning curves", plot, note),
+        Table("features", title, ["encoder", "pooling", "seen", "unseen"], rows, note),
     ]

@@ -2,6 +2,7 @@
 
 from unpatch.detector.findings import Finding, Region
 from unpatch.detector.scanner import Scanner
+from unpatch.media import Box
 from unpatch.scanning.batch import Scanned, scan_files, scan_stream
 from unpatch.scanning.calibration import calibrate
 from unpatch.scanning.cleaning_files import CleanedFile, annotate_files, clean_files
@@ -11,6 +12,7 @@ from unpatch.scanning.following import Event
 from unpatch.scanning.teaching import Lesson, teach
 
 __all__ = [
+    "Box",
     "CleanedFile",
     "Evaluation",
     "Event",

@@ -33,6 +33,7 @@ class Scanned:
     """What the `Use` returned."""
 
     def to_dict(self) -> dict[str, Any]:
+        """Plain values, as `unpatch scan --format jsonl` prints them."""
         return {
             "source": shown_name(self.source),
             **(self.finding.to_dict() if self.finding else {"error": self.error}),
@@ -42,14 +43,31 @@ class Scanned:
 def scan_files(
     scanner: Scanner, sources: Iterable[Source], use: Use | None = None, cluster: Mapper | None = None
 ) -> Iterator[Scanned]:
-    """A record for each picture or frame, in order. A source that cannot be read gets an error, and the rest go on."""
+    """Scans pictures, videos and streams on every core, in constant memory.
+
+    Args:
+        scanner: decides the detector, the limits and the cores.
+        sources: paths and URLs, such as a `FileSearch`.
+        use: called on the worker with each source, picture and finding. Its result is the record's `product`.
+        cluster: what `ray_cluster` yields, to share the work out.
+
+    Yields:
+        A record for each picture or frame, in order. A source that cannot be read gets an error, and the rest go on.
+
+    Examples:
+        >>> from unpatch.media import FileSearch
+        >>> for record in scan_files(unpatch.Scanner(), FileSearch("cat*.png")):
+        ...     print(record.source, record.finding.patched)
+        cat-printed-patch.png True
+        cat.png False
+    """
     single = scanner.on_one_thread()
-    mapper = partial(cluster, crashed=_crashed) if cluster else partial(ordered_map, workers=scanner.threads)
+    mapper = partial(cluster, crashed=_crashed) if cluster else partial(ordered_map, workers=scanner.workers)
     # One video's frames are shared between the cores. A cluster takes whole files, but no endless stream.
     for by_frame, group in groupby(with_streams_named(sources), is_url if cluster else is_video):
         if by_frame:
             for source in group:
-                yield from _scan_video(single, source, use, scanner.threads)
+                yield from _scan_video(single, source, use, scanner.workers)
         else:
             yield from chain.from_iterable(mapper(partial(scan_some, single, use), batched(group, scanner.batch_size)))
 
@@ -61,7 +79,19 @@ def scan_some(scanner: Scanner, use: Use | None, sources: list[Source]) -> list[
 
 
 def scan_stream(scanner: Scanner, frames: Iterable[PictureSource], rate: float | None = None) -> Iterator[Finding]:
-    """A numbered finding for each of any iterator's pictures. With `rate`, in frames a second, each has a time."""
+    """Scans any iterator's pictures, in step with it.
+
+    Args:
+        scanner: decides the detector.
+        frames: each as for `Scanner.scan`.
+        rate: frames a second. With it, each finding has a time.
+
+    Yields:
+        A numbered finding for each.
+
+    Raises:
+        UnpatchError: at a frame that cannot be read.
+    """
     for number, frame in enumerate(frames):  # In step with the source: a camera may reuse its buffer.
         finding = replace(scanner.scan(frame), frame=number)
         yield replace(finding, time=number / rate, duration=1 / rate) if rate else finding

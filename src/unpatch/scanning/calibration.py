@@ -25,16 +25,29 @@ def calibrate(
     patches: str | os.PathLike[str] | None = None,
     accept_loss: bool = False,
 ) -> DetectorInfo:
-    """Saves a copy of the detector that flags a fresh clean photo with a chance of at most `false_alarm_rate`.
+    """Saves a copy of the detector, with a threshold from your own clean photos.
 
-    The guarantee is conformal: it holds on average over the choice of calibration photos, when those and the
-    fresh one are drawn alike.
+    A fresh photo, drawn like these, is then flagged with a chance of at most the rate. The guarantee is conformal: it
+    holds on average over the choice of calibration photos.
 
-    Known patches, or those in the folder `patches`, are pasted on the photos, and the result's
-    `provenance["recall_check"]` says how many are found `before` and `after`. A loss of more than five points is a
-    `RecallLossError`, unless `accept_loss` is set.
+    Args:
+        photos: files, folders or globs. A rate R needs at least 1/R - 1.
+        false_alarm_rate: such as 0.01.
+        out: the detector file to write.
+        model: the detector to start from. The shipped one if left out.
+        progress: called with the stage, the units done and their total.
+        patches: a folder of patches to check recall with, in place of those that ship.
+        accept_loss: write the detector even if recall falls by more than five points.
+
+    Returns:
+        Its metadata. `provenance["recall_check"]` says how many pasted patches are found `before` and `after`.
+
+    Raises:
+        RecallLossError: if recall falls by more than five points.
+        UnpatchError: if the photos are too few, or one cannot be read.
     """
-    paths, scanner = list_pictures(photos), Scanner(model, threads=1)
+    paths = list_pictures(photos)
+    scanner = Scanner(model, threads=1)
     require_calibration_size(len(paths), false_alarm_rate)
     refuse_to_replace(Path(out), [scanner.path, *paths])
     to_measure = known_patches(patches)
@@ -58,4 +71,5 @@ def calibrate(
 
 
 def calibrated(info: DetectorInfo, clean_evidence: Sequence[float], false_alarm_rate: float) -> DetectorInfo:
+    """With the threshold that the evidence of those clean pictures gives."""
     return replace(info, calibration=sorted(clean_evidence)).at_rate(false_alarm_rate)

@@ -35,6 +35,7 @@ class CleanedFile(Scanned):
     notes: tuple[str, ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
+        """Plain values, as `unpatch clean --format jsonl` prints them."""
         if not self.finding:
             return super().to_dict()
         done = {"output": str(self.product), "filled": self.filled, "denoised": self.denoised, "copied": self.copied}
@@ -49,22 +50,54 @@ def clean_files(
     denoise: bool | None = None,
     full_strength: bool = False,
 ) -> Iterator[CleanedFile]:
-    """A record for each file written, or source that failed. `denoise` and `full_strength` are `Scanner.clean`'s."""
+    """Writes copies of pictures and videos with their patches filled. A file without one is copied byte for byte.
+
+    Args:
+        scanner: decides the detector, the limits and the cores.
+        sources: paths and URLs, such as a `FileSearch`.
+        names: where each copy goes.
+        progress: called with the stage, the units done and their total.
+        denoise: as for `Scanner.clean`.
+        full_strength: likewise.
+
+    Yields:
+        A record for each file written, or source that failed.
+
+    Raises:
+        UnpatchError: if the detector gives no masks.
+
+    Examples:
+        >>> from unpatch.media import FileSearch
+        >>> names = OutputNames("cleaned", ["cat*.png"])
+        >>> [(record.filled, record.copied) for record in clean_files(unpatch.Scanner(), FileSearch("cat*.png"), names)]
+        [(1, False), (0, True)]
+    """
     edit = cleaning(scanner.on_one_thread(), Denoising(denoise, full_strength))
-    return _edit_files(scanner, sources, names, edit, progress)
+    return edit_files(scanner, sources, names, edit, progress)
 
 
 def annotate_files(
     scanner: Scanner, sources: Iterable[Source], names: OutputNames, progress: Progress = silent
 ) -> Iterator[CleanedFile]:
-    """As `clean_files`, but each patch is outlined and labelled in place of being filled."""
-    return _edit_files(scanner, sources, names, ANNOTATING, progress)
+    """Writes copies of pictures and videos with each patch outlined and labelled.
+
+    Args:
+        scanner: decides the detector, the limits and the cores.
+        sources: paths and URLs, such as a `FileSearch`.
+        names: where each copy goes.
+        progress: called with the stage, the units done and their total.
+
+    Yields:
+        A record for each file written, or source that failed.
+    """
+    return edit_files(scanner, sources, names, ANNOTATING, progress)
 
 
-def _edit_files(
+def edit_files(
     scanner: Scanner, sources: Iterable[Source], names: OutputNames, edit: Edit, progress: Progress
 ) -> Iterator[CleanedFile]:
-    job = _Job(scanner.on_one_thread(), scanner.threads, names, edit, progress)
+    """What `clean_files` and `annotate_files` share."""
+    job = _Job(scanner.on_one_thread(), scanner.workers, names, edit, progress)
     inputs = (each for each in with_streams_named(sources) if not (names.holds(each) and names.is_output(each)))
     for videos, group in groupby(inputs, is_video):
         # Pictures get a core each. A video's frames are shared between the cores.

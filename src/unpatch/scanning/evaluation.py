@@ -21,11 +21,16 @@ Folder = str | os.PathLike[str]
 
 
 class Scorer(Protocol):
-    def score(self, pictures: Sequence[Picture]) -> np.ndarray: ...
+    """A user's own detector."""
+
+    def score(self, pictures: Sequence[Picture]) -> np.ndarray:
+        """A number for each picture, above 0 for a patch."""
 
 
 @dataclass(frozen=True)
 class Evaluation:
+    """Figures with 95% intervals. `evaluation["recall"]` is that over all pictures."""
+
     figures: dict[tuple[str, str], Estimate]
     """By metric and group. The groups are "all" and each subfolder of the clean and patched folders."""
 
@@ -33,6 +38,7 @@ class Evaluation:
         return self.figures[metric, ALL]
 
     def records(self) -> Iterator[dict[str, Any]]:
+        """Plain values, as `unpatch evaluate` prints them."""
         for (metric, group), estimate in self.figures.items():
             yield {"metric": metric, "group": group, **vars(estimate)}
 
@@ -52,54 +58,70 @@ def evaluate(
     scanner: Scanner | Scorer | None = None,
     progress: Progress = silent,
 ) -> Evaluation:
-    """Gives `false_alarms`, `recall` and `auroc`, and with true masks `located` and `mask_iou`.
+    """Measures a detector on pictures whose truth you know.
 
-    `masks` mirrors `patched`: the mask of `a/b.jpg` is `a/b.jpg.png` or `a/b.png`, white on the patch. A patch is
-    located when the mask found covers at least half of it and is at most four times as large.
+    Args:
+        clean: a folder of pictures without a patch.
+        patched: a folder of pictures with one.
+        masks: mirrors `patched`. The mask of `a/b.jpg` is `a/b.jpg.png` or `a/b.png`, white on the patch.
+        scanner: the shipped one if left out. It may be a detector of your own, already fitted, whose `score(pictures)`
+            is above 0 for a patch. That gets one picture at a time, and gives no masks.
+        progress: called with the stage, the units done and their total.
 
-    `scanner` may be a detector of your own, already fitted, whose `score(pictures)` is above 0 for a patch. It gets
-    one picture at a time, and gives no masks.
+    Returns:
+        `false_alarms`, `recall` and `auroc`, and with true masks `located` and `mask_iou`. A patch is located when the
+        mask found covers at least half of it and is at most four times as large.
+
+    Raises:
+        UnpatchError: if a picture or a mask is missing or cannot be read.
+
+    Examples:
+        >>> figures = unpatch.evaluate(clean="cat.png", patched="astronaut-patch.png")
+        >>> figures["recall"].value, figures["false_alarms"].value
+        (1.0, 0.0)
     """
     scanner = scanner or Scanner()
     if masks and not isinstance(scanner, Scanner):
         raise UnpatchError("a detector of your own gives scores alone, so leave the masks out")
-    single = scanner.on_one_thread() if isinstance(scanner, Scanner) else scanner
-    jobs = [(path, _group(path, clean), False) for path in list_pictures(clean)]
-    jobs += [(path, _group(path, patched), True) for path in list_pictures(patched)]
-    truths = {
-        path: _mask_path(path, Path(patched), Path(masks)) for path, _, is_patched in jobs if masks and is_patched
-    }
-
-    def measure(path: Path) -> _Outcome:
-        if not isinstance(single, Scanner):
-            return _scored(single, path)
-        finding = single.scan(path)
-        if path not in truths:
-            return _Outcome(finding.patched, finding.score)
-        grey = read_picture(truths[path]).max(axis=2)
-        truth = grey > grey.max() / 2  # So that masks of 0 and 1 read like masks of 0 and 255.
-        if truth.shape != finding.mask.shape or not truth.any():
-            raise UnpatchError(f"{truths[path]} must be {finding.width} x {finding.height}, and white on the patch")
-        return _Outcome(finding.patched, finding.score, iou(finding.mask, truth), is_located(finding.mask, truth))
-
+    pictures = [(path, _group(path, clean), False) for path in list_pictures(clean)]
+    pictures += [(path, _group(path, patched), True) for path in list_pictures(patched)]
+    paths = [path for path, _, _ in pictures]
+    truths = {path: _mask_path(path, Path(patched), Path(masks)) for path, _, has in pictures if masks and has}
+    if isinstance(scanner, Scanner):
+        single = scanner.on_one_thread()
+        measured = ordered_map(lambda path: _scanned(single, path, truths.get(path)), paths, scanner.workers)
+    else:
+        measured = (_scored(scanner, path) for path in paths)
     outcomes: dict[tuple[bool, str], list[_Outcome]] = defaultdict(list)
-    measured = ordered_map(
-        measure, (path for path, _, _ in jobs), scanner.threads if isinstance(scanner, Scanner) else 1
-    )
-    for done, ((_, group, is_patched), outcome) in enumerate(zip(jobs, measured, strict=True), 1):
+    for done, ((_, group, is_patched), outcome) in enumerate(zip(pictures, measured, strict=True), 1):
         for name in dict.fromkeys((ALL, group)):
             outcomes[is_patched, name].append(outcome)
-        progress("Scanning", done, len(jobs))
+        progress("Scanning", done, len(pictures))
+    return _summarised(outcomes, has_masks=bool(masks))
 
-    figures, clean_scores = {}, [outcome.score for outcome in outcomes[False, ALL]]
+
+def _summarised(outcomes: dict[tuple[bool, str], list[_Outcome]], has_masks: bool) -> Evaluation:
+    figures = {}
+    clean_scores = [outcome.score for outcome in outcomes[False, ALL]]
     for (is_patched, group), results in outcomes.items():
         figures["recall" if is_patched else "false_alarms", group] = rate([result.flagged for result in results])
         if is_patched:
             figures["auroc", group] = bootstrap(auroc, clean_scores, [result.score for result in results])
-        if is_patched and masks:
+        if is_patched and has_masks:
             figures["located", group] = rate([result.located for result in results])
             figures["mask_iou", group] = bootstrap(np.mean, [result.overlap for result in results])
     return Evaluation(figures)
+
+
+def _scanned(scanner: Scanner, path: Path, mask: Path | None) -> _Outcome:
+    finding = scanner.scan(path)
+    if mask is None:
+        return _Outcome(finding.patched, finding.score)
+    grey = read_picture(mask).max(axis=2)
+    truth = grey > grey.max() / 2  # So that masks of 0 and 1 read like masks of 0 and 255.
+    if truth.shape != finding.mask.shape or not truth.any():
+        raise UnpatchError(f"{mask} must be {finding.width} x {finding.height}, and white on the patch")
+    return _Outcome(finding.patched, finding.score, iou(finding.mask, truth), is_located(finding.mask, truth))
 
 
 def _scored(detector: Scorer, path: Path) -> _Outcome:

@@ -15,6 +15,7 @@ class EventTracker:
         self._over: list[Sighting] = []
 
     def add(self, finding: Finding) -> None:
+        """The next frame's."""
         self._over += self._follower.add(finding)
 
     @property
@@ -38,7 +39,21 @@ class EventTracker:
 
 
 def find_events(findings: Iterable[Finding]) -> list[Event]:
-    """One video's events. A flagged frame that is part of none is a lone one: see `Finding.patched`."""
+    """Joins a video's flagged frames into events.
+
+    Args:
+        findings: one video's, in order.
+
+    Returns:
+        Each stay of a patch. One or two flagged frames alone make none.
+
+    Examples:
+        >>> from unpatch.scanning import scan_stream
+        >>> frames = ["astronaut.png"] * 2 + ["astronaut-patch.png"] * 3
+        >>> [event] = find_events(scan_stream(unpatch.Scanner(), frames, rate=10))
+        >>> event.start, event.frames
+        (0.2, 3)
+    """
     trackers: dict[int | None, EventTracker] = defaultdict(EventTracker)
     for finding in findings:
         trackers[finding.track].add(finding)

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, replace
 
-from unpatch.detector.findings import Box, Finding, Region
+from unpatch.detector.findings import Finding, Region
+from unpatch.media import Box
 
 LONG_HELD = 0.5  # A single flagged frame that is shown for this many seconds makes an event.
 LONGEST_GAP = 0.5  # seconds
@@ -28,6 +29,8 @@ class Event:
 
 @dataclass(frozen=True)
 class EventRules:
+    """When flagged frames make an event, and when that ends."""
+
     fewest_frames: int = 3
     """Flagged frames that make an event."""
     linger: float = LONGEST_GAP
@@ -53,6 +56,7 @@ class Sighting:
 
     @property
     def is_event(self) -> bool:
+        """Whether it has lasted long enough."""
         return self.evidence > 1 - 1e-9
 
 
@@ -124,5 +128,6 @@ def _hold(sighting: Sighting, frame: int, until: float) -> None:
 
 def _near(one: Box, other: Box) -> bool:
     """Within half a patch's width of touching."""
-    reach = max(one[2] - one[0], one[3] - one[1]) / 2
-    return all(one[axis] - reach < other[axis + 2] and other[axis] - reach < one[axis + 2] for axis in (0, 1))
+    reach = max(one.width, one.height) / 2
+    nearest = one.intersection(other)  # Inside out by the gap, where there is one.
+    return min(nearest.width, nearest.height) > -reach

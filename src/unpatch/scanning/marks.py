@@ -7,9 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from unpatch.detector.findings import Box
 from unpatch.errors import UnpatchError, naming_the_cause
-from unpatch.media import Picture, read_frames
+from unpatch.media import Box, Picture, read_frames
 from unpatch.media.addresses import is_url, shown_name
 from unpatch.media.containers import is_video
 from unpatch.media.piped import STANDARD_INPUT
@@ -84,7 +83,8 @@ def _mark(entry: Any, folder: Path) -> Mark:
     try:
         kind = entry["mark"].strip().lower()
         left, top, right, bottom = map(int, entry["box"])
-        width, height = int(entry["width"]), int(entry["height"])
+        width = int(entry["width"])
+        height = int(entry["height"])
         track, frame = (None if entry.get(key) is None else int(entry[key]) for key in ("track", "frame"))
         source = _found(entry["source"], folder)
     except UnpatchError:
@@ -97,7 +97,7 @@ def _mark(entry: Any, folder: Path) -> Mark:
         raise UnpatchError(f"it says {entry['mark']!r}, and must say {' or '.join(_KINDS)}")
     if not (0 <= left < right <= width and 0 <= top < bottom <= height):
         raise UnpatchError("its box does not lie within its picture")
-    return Mark(source, track, frame, (width, height), (left, top, right, bottom), kind == "patch")
+    return Mark(source, track, frame, (width, height), Box(left, top, right, bottom), kind == "patch")
 
 
 def _found(source: str, folder: Path) -> Path:

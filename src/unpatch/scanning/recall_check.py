@@ -7,11 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from unpatch.detector.detector_file import WEIGHTS, DetectorInfo
-from unpatch.detector.findings import Box
 from unpatch.detector.session import Graph
 from unpatch.detector.verdicts import judge_pictures
 from unpatch.errors import RecallLossError
-from unpatch.media import Picture, read_picture, resize_short_side
+from unpatch.media import Box, Picture, read_picture, resize_short_side
 from unpatch.parallel import ordered_map
 from unpatch.progress import Progress
 from unpatch.threats import Pasted, Placement, load_patches, paste, random_placement, rng_for
@@ -47,7 +46,7 @@ class Backdrop:
     def shrunk(self) -> "Backdrop":
         """To a size of which many fit in memory."""
         scale = min(1, _LARGEST_SHORT_SIDE / min(self.picture.shape[:2]))
-        places = [tuple(np.multiply(box, scale).round().astype(int).tolist()) for box in self.places]
+        places = [box.scaled(scale, scale) for box in self.places]
         return Backdrop(resize_short_side(self.picture, scale * min(self.picture.shape[:2])), places)
 
 
@@ -67,8 +66,8 @@ def pasted_trials(backdrops: Sequence[Backdrop], patches: Sequence[np.ndarray], 
         patch = patches[number % len(patches)]
         placement = random_placement(backdrop.picture.shape, patch.shape, rng, share=_SHARES)
         if backdrop.places and rng.random() < 0.5:
-            left, top, right, bottom = backdrop.places[int(rng.integers(len(backdrop.places)))]
-            centre = (rng.uniform(left, right), rng.uniform(top, bottom))
+            place = backdrop.places[int(rng.integers(len(backdrop.places)))]
+            centre = (rng.uniform(place.left, place.right), rng.uniform(place.top, place.bottom))
             placement = Placement.at(centre, placement.size, rng.uniform(-20, 20))
         trials.append(paste(backdrop.picture, patch, placement))
     return trials

@@ -6,8 +6,8 @@ import numpy as np
 
 from unpatch.detector import Region, Scanner
 from unpatch.detector.describing import describe, window_side
-from unpatch.detector.findings import Box
 from unpatch.detector.windows import window
+from unpatch.media import Box
 from unpatch.scanning.marks import Marked
 from unpatch.threats import photograph
 
@@ -17,30 +17,27 @@ _RIM = 0.06  # of a place's side. An alarm's outline is never exact, so its surr
 
 def sample_place(example: Marked, box: Box, windows: int, scanner: Scanner, rng: np.random.Generator) -> np.ndarray:
     """Rows of features, from windows at random places and sizes. Every other one is seen as another camera might."""
-    assert scanner.info.second_look
+    assert scanner.info.verifier
     place = _with_rim(box, example.patches)
-    left, top, right, bottom = place.box
     usual_side = window_side(example.picture, Region(box, score=1), scanner.info)
     rows = []
     for number in range(windows):
         side = math.ceil(usual_side * _ZOOM ** rng.uniform(-1, 1))
-        x = _start(left, right, side, rng)
-        y = _start(top, bottom, side, rng)
-        cut = (x, y, x + side, y + side)
-        pixels = window(example.picture, cut, scanner.info.second_look.side)
+        x = _start(place.box.left, place.box.right, side, rng)
+        y = _start(place.box.top, place.box.bottom, side, rng)
+        cut = Box.sized(x, y, side, side)
+        pixels = window(example.picture, cut, scanner.info.verifier.side)
         rows.append(describe(photograph(pixels, rng) if number % 2 else pixels, cut, place, scanner.graph).features)
     return np.vstack(rows)
 
 
 def _with_rim(box: Box, patches: list[Box]) -> Region:
     """Without the places that are marked as patches."""
-    left, top, right, bottom = box
-    rim = round(_RIM * min(right - left, bottom - top))
-    shape = np.ones((bottom - top + 2 * rim, right - left + 2 * rim), bool)
+    box = box.grown(round(_RIM * min(box.width, box.height)))
+    shape = np.ones((box.height, box.width), bool)
     for patch in patches:
-        x, y, beyond_x, beyond_y = np.subtract(patch, (left - rim, top - rim) * 2).clip(0)
-        shape[y:beyond_y, x:beyond_x] = False
-    return Region((left - rim, top - rim, right + rim, bottom + rim), score=1, shape=shape)
+        shape[patch.within(box).slices] = False
+    return Region(box, score=1, shape=shape)
 
 
 def _start(low: int, high: int, side: int, rng: np.random.Generator) -> int:

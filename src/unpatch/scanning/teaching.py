@@ -35,6 +35,8 @@ _MARGIN = 0.72
 
 @dataclass(frozen=True)
 class Lesson:
+    """What teaching changed."""
+
     places: int
     """How many were taught."""
     pictures: int
@@ -64,6 +66,13 @@ def teach(
         patches: a folder of patches to measure recall with, in place of those that ship.
         accept_loss: write the detector even if recall falls by more than five points.
         progress: called with the stage, the units done and their total.
+
+    Returns:
+        The alarms and the recall, before and after.
+
+    Raises:
+        RecallLossError: if recall falls by more than five points.
+        UnpatchError: if there is nothing to teach, or the detector has no verifier that can be taught.
     """
     scanner = Scanner(model, threads=1)
     if "describe" not in scanner.graph.inputs:
@@ -137,7 +146,7 @@ def _study(examples: Iterable[Marked], count: int, scanner: Scanner, progress: P
 def _as_trials(marked: Backdrop) -> Iterator[Pasted]:
     for box in marked.places:
         mask = np.zeros(marked.picture.shape[:2], bool)
-        mask[Region(box, score=1).area] = True
+        mask[box.slices] = True
         yield Pasted(marked.picture, mask)
 
 

@@ -14,6 +14,7 @@ from fastapi.responses import PlainTextResponse
 from fastapi.security import HTTPBearer
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
+from unpatch import defaults
 from unpatch.detector import Denoising, Finding, Scanner
 from unpatch.errors import UnpatchError
 from unpatch.scanning import Scanned
@@ -25,16 +26,22 @@ from unpatch.service.settings import Settings
 from unpatch.service.uploads import Upload, Uploads
 from unpatch.service.workers import StopCheck, Workers
 
-MAX_PIXELS = 64_000_000
-MAX_FRAMES = 200
 _MEDIA_TYPES = {".jpg": "image/jpeg", ".tif": "image/tiff", ".zip": "application/zip"}
 
 Result = TypeVar("Result")
 
 
 def create_app(scanner: Scanner | None = None, settings: Settings | None = None) -> FastAPI:
-    """The ASGI application. It scans a picture on each of the scanner's threads, within the scanner's limits."""
-    scanner = scanner or Scanner(max_pixels=MAX_PIXELS, max_frames=MAX_FRAMES)
+    """Makes the service, to mount in a server of your own.
+
+    Args:
+        scanner: decides the detector, the limits and the cores.
+        settings: the token, and the limits on requests.
+
+    Returns:
+        The ASGI application.
+    """
+    scanner = scanner or Scanner(max_pixels=defaults.SERVED_MAX_PIXELS, max_frames=defaults.SERVED_MAX_FRAMES)
     service = _Service(scanner, settings or Settings())
     # FastAPI's own pages of docs would load scripts from the internet.
     app = FastAPI(title="unpatch", version=version("unpatch"), docs_url=None, redoc_url=None)
@@ -56,7 +63,7 @@ class _Service:
         self.scanner = scanner.on_one_thread()
         self.settings = settings
         self.uploads = Uploads(settings.max_body)
-        self.workers = Workers(scanner.threads, settings.queue)
+        self.workers = Workers(scanner.workers, settings.queue)
         self.metrics = Metrics(self.workers)
 
     async def scan(self, request: Request) -> Response:

@@ -7,6 +7,7 @@ from contextlib import suppress
 
 import uvicorn
 
+from unpatch import defaults
 from unpatch.detector import Scanner
 from unpatch.errors import UnpatchError
 from unpatch.service.app import create_app
@@ -26,11 +27,23 @@ _LOGGING = {
 
 
 def serve(
-    port: int = 8000, host: str = "127.0.0.1", scanner: Scanner | None = None, settings: Settings | None = None
+    port: int = defaults.PORT,
+    host: str = defaults.HOST,
+    scanner: Scanner | None = None,
+    settings: Settings | None = None,
 ) -> None:
     """Serves until SIGTERM or Ctrl-C, and then answers the requests that it has taken on.
 
-    Any host but loopback needs a token in the settings. The log goes to standard error, as JSON lines.
+    The log goes to standard error, as JSON lines.
+
+    Args:
+        port: with 0 a free one is chosen, and logged.
+        host: any but loopback needs a token in the settings.
+        scanner: decides the detector, the limits and the cores.
+        settings: the token, and the limits on requests.
+
+    Raises:
+        UnpatchError: if it cannot listen there, or the host needs a token.
     """
     settings = settings or Settings()
     with _listening(host, port, settings) as listener:
@@ -51,9 +64,8 @@ def serve(
 
 def _listening(host: str, port: int, settings: Settings) -> socket.socket:
     try:
-        family, *_, address = socket.getaddrinfo(host or None, port, type=socket.SOCK_STREAM, flags=socket.AI_PASSIVE)[
-            0
-        ]
+        addresses = socket.getaddrinfo(host or None, port, type=socket.SOCK_STREAM, flags=socket.AI_PASSIVE)
+        family, *_, address = addresses[0]
         if not (settings.token or ipaddress.ip_address(address[0]).is_loopback):
             raise UnpatchError(f"other machines can reach {address[0]}, so it needs a token; set UNPATCH_TOKEN")
         listener = socket.create_server(address, family=family)

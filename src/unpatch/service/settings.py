@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from unpatch import defaults
 from unpatch.errors import UnpatchError
 
 _SHORTEST_TOKEN = 16
@@ -9,12 +10,18 @@ _SHORTEST_TOKEN = 16
 
 @dataclass(frozen=True)
 class Settings:
+    """What the service takes on, and from whom.
+
+    Raises:
+        UnpatchError: if the token is too short, or a limit is not positive.
+    """
+
     token: str | None = field(default=None, repr=False)
     """If given, each request but those for `/health` and `/openapi.json` must bear it."""
-    max_body_mb: float = 32
-    queue: int = 16
+    max_body_mb: float = defaults.MAX_BODY_MB
+    queue: int = defaults.QUEUE
     """How many pictures may wait for a core."""
-    timeout: float = 30
+    timeout: float = defaults.TIMEOUT
     """Seconds from a request's first byte to its answer."""
 
     def __post_init__(self) -> None:
@@ -25,6 +32,7 @@ class Settings:
 
     @property
     def max_body(self) -> int:
+        """In bytes."""
         return round(self.max_body_mb * 1e6)
 
 

@@ -35,7 +35,8 @@ def open_journal(
     One whose header is `outdated` keeps its entries, and takes the new settings.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
-    header, is_new = {"format_version": FORMAT_VERSION, **settings}, not path.exists() or not path.stat().st_size
+    header = {"format_version": FORMAT_VERSION, **settings}
+    is_new = not path.exists() or not path.stat().st_size
     try:
         with closing(sqlite3.connect(path, isolation_level=None)) as store:
             journal = Journal(store)

@@ -16,8 +16,8 @@ def read_text(path: Path) -> str:
         return path.read_text(encoding="utf-8-sig")
     except OSError as error:
         raise UnpatchError(f"{path}: {error.strerror}") from error
-    except UnicodeDecodeError as error:
-        raise UnpatchError(f"{path} is not UTF-8 text; save it as CSV UTF-8") from error
+    except UnicodeDecodeError:  # Its error holds the file's bytes, which may be secret.
+        raise UnpatchError(f"{path}: it is not UTF-8 text; save it as UTF-8 (in Excel, as CSV UTF-8)") from None
 
 
 def read_table(path: Path, columns: Mapping[str, Sequence[str]]) -> list[tuple[int, dict[str, str]]]:

@@ -61,7 +61,7 @@ def make_batch(
     device: torch.device,
     evade: Callable[[Tensor], Tensor] | None = None,
 ) -> np.ndarray:
-    """`BATCH` patches, each raising a class of its own. `evade` adds a loss, such as a detector's suspicion."""
+    """`BATCH` patches, each raising a class of its own. `evade` adds a loss, such as a detector's evidence."""
     network = _victim(victim, device)
     design = make_design(style, BATCH, photos, rng).to(device)
     start = design().detach()

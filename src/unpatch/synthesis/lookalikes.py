@@ -12,7 +12,9 @@ from unpatch.synthesis.sampling import pick, random_crop, weighted
 
 SIDE = 160
 Colour = tuple[int, ...]
-_WHITE, _BLACK, _CLEAR = (255, 255, 255, 255), (0, 0, 0, 255), (0, 0, 0, 0)
+_WHITE = (255, 255, 255, 255)
+_BLACK = (0, 0, 0, 255)
+_CLEAR = (0, 0, 0, 0)
 
 
 def make_lookalike(photos: Sequence[Picture], kinds: Mapping[str, float], rng: np.random.Generator) -> np.ndarray:
@@ -47,7 +49,8 @@ def _qr_code(rng: np.random.Generator) -> np.ndarray:
     modules = np.pad(modules[2:-2, 2:-2] > 0, rng.integers(5), constant_values=True)
     code = resize(_ink_and_paper(rng)[modules.astype(int)].repeat(8, 0).repeat(8, 1), SIDE, SIDE)
     if rng.random() < 0.25:
-        badge, middle = resize(_logo(rng), 40, 40), code[60:100, 60:100]
+        badge = resize(_logo(rng), 40, 40)
+        middle = code[60:100, 60:100]
         middle[:] = np.where(badge[..., 3:] > 127, badge, 255)
     return code
 
@@ -60,10 +63,14 @@ def _barcode(rng: np.random.Generator) -> np.ndarray:
 
 def _text(rng: np.random.Generator) -> np.ndarray:
     ink, paper = (tuple(colour) for colour in _ink_and_paper(rng).tolist())
-    sheet, top, motley = Image.new("RGBA", (SIDE, SIDE), paper if rng.random() < 0.8 else _CLEAR), 4, rng.random() < 0.3
+    sheet = Image.new("RGBA", (SIDE, SIDE), paper if rng.random() < 0.8 else _CLEAR)
+    top = 4
+    motley = rng.random() < 0.3
     while top < SIDE - 12:
-        size, colour = int(rng.choice([10, 14, 20, 30, 48])), _colour(rng) if motley else ink
-        line, font = " ".join(_word(rng, 8) for _ in range(6)), ImageFont.load_default(size)
+        size = int(rng.choice([10, 14, 20, 30, 48]))
+        colour = _colour(rng) if motley else ink
+        line = " ".join(_word(rng, 8) for _ in range(6))
+        font = ImageFont.load_default(size)
         ImageDraw.Draw(sheet).text((4, top), line, colour, font, stroke_width=int(rng.integers(size // 14 + 1)))
         top += size + 2
     return np.asarray(sheet)
@@ -79,14 +86,16 @@ def _logo(rng: np.random.Generator) -> np.ndarray:
     outline = _colour(rng) if rng.random() < 0.3 else None
     for _ in range(rng.choice([1, 2, 3, 5, 8, 16])):
         _draw_mark(draw, side, palette[rng.integers(1, len(palette))], outline, rng)
-    mark, copies = logo.copy(), int(rng.choice([1, 2, 3, 4, 6, 8], p=[0.6, 0.1, 0.1, 0.08, 0.08, 0.04]))
+    mark = logo.copy()
+    copies = int(rng.choice([1, 2, 3, 4, 6, 8], p=[0.6, 0.1, 0.1, 0.08, 0.08, 0.04]))
     for turn in range(1, copies):
         turned = np.asarray(mark.rotate(360 * turn / copies))
         logo.alpha_composite(Image.fromarray(turned[..., [*rng.permutation(3), 3]] if outline else turned))
     if rng.random() < 0.5:
         word = _word(rng, int(rng.choice([2, 8])))
         font = ImageFont.load_default(side * rng.uniform(0.5, 0.9) / max(1, 0.55 * len(word)))
-        where, weight = (side / 2, side * rng.choice([0.5, 0.5, 0.82])), int(rng.integers(7))
+        where = (side / 2, side * rng.choice([0.5, 0.5, 0.82]))
+        weight = int(rng.integers(7))
         draw.text(where, word, _colour(rng), font, "mm", stroke_width=weight, stroke_fill=outline)
     pixels = np.array(logo.reduce(2))
     if rng.random() < 0.4:
@@ -101,9 +110,11 @@ def _draw_mark(
 ) -> None:
     centre = side / 2 + rng.normal(0, side / 7, 2) * (rng.random() < 0.75)
     reach = rng.uniform(0.06, 0.42, 2 if rng.random() < 0.5 else 1) * side
-    box, width = [*(centre - reach), *(centre + reach)], int(rng.integers(4, 32))
+    box = [*(centre - reach), *(centre + reach)]
+    width = int(rng.integers(4, 32))
     points = [tuple(point) for point in rng.uniform(0.1, 0.9, (rng.integers(3, 7), 2)) * side]
-    start, sweep = rng.uniform(0, 360), rng.uniform(60, 420)
+    start = rng.uniform(0, 360)
+    sweep = rng.uniform(60, 420)
     match rng.integers(7):
         case 0:
             draw.ellipse(box, fill, outline, 6)

@@ -21,7 +21,8 @@ _SIDE = 224  # Only large people are wanted, and those are found at a small size
 _BATCH = 8
 _SHARD = 200  # pictures to a file
 _LEAST_SCORE = 0.9
-_LEAST_WIDTH, _LEAST_HEIGHT = 45, 110
+_LEAST_WIDTH = 45
+_LEAST_HEIGHT = 110
 _UPRIGHT = 1.2  # height over width
 _LEAST_GARMENT = 0.14  # of the person's box
 

@@ -11,10 +11,11 @@ from unpatch.synthesis.sampling import Range
 @dataclass(frozen=True)
 class Backgrounds:
     kinds: dict[str, float] = field(
-        default_factory={"photo": 0.48, "harmless": 0.24, "hard_spot": 0.24, "pixel_art": 0.04}.copy
+        default_factory={"photo": 0.48, "harmless": 0.24, "hard_negative": 0.24, "pixel_art": 0.04}.copy
     )
     zoom: Range = (0.42, 1.5)
-    spot_zoom: Range = (0.75, 1.33)
+    hard_negative_zoom: Range = (0.75, 1.33)
+    hard_negative_shift: float = 0.3
     turned: float = 0.2
     sharpened: float = 0.15
     """Sharpened and high-resolution photos have more fine detail than ours."""
@@ -71,7 +72,7 @@ class Stickers:
     least_contrast: Range = (12, 36)
     """In grey levels, at the size shown. A fainter one is strengthened, or it would teach that grey is a patch."""
     printed_least_contrast: Range = (36, 62)
-    """Only a bold patch still works on paper."""
+    """Only a patch of high contrast still works on paper."""
     side_per_severity: float = 4
     """Heavy noise erases the smallest patches, which would then only teach guessing."""
     max_angles: tuple[float, ...] = (0, 25, 25, 45)
@@ -87,6 +88,9 @@ class Prints:
     least_side_on_people: float = 36
     share_of_chest: Range = (0.5, 1.1)
     tile_share_of_chest: Range = (0.35, 1.3)
+    off_centre: float = 0.25
+    """How far a person may stand from the scene's middle, in shares of its side."""
+    off_chest: float = 1 / 12
     most_zoom: float = 2.4
     foreshortening: Range = (0.7, 1.1)
     tilt: float = 0.13
@@ -131,6 +135,7 @@ class Digital:
     jpeg_quality: Range = (40, 96)
     tiled: float = 0.04
     tile_side: Range = (28, 110)
+    tiled_extent: Range = (0.8, 2)
     drawn_boxes: float = 0.03
 
 

@@ -29,7 +29,8 @@ def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
 def random_crop(photos: Sequence[Picture], side: int, rng: np.random.Generator, zoom: Range = (0.5, 1.5)) -> Picture:
     """A square of any photo, magnified by a factor within `zoom`."""
     photo = pick(photos, rng)
-    x, y = rng.random(2) * photo.shape[1::-1]
+    x = rng.random() * photo.shape[1]
+    y = rng.random() * photo.shape[0]
     return resize(photo[square_around(photo, x, y, side / log_uniform(rng, *zoom))], side, side)
 
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from unpatch.media import Picture, resize
 from unpatch.synthesis import physical
+from unpatch.synthesis.assets import Assets
 from unpatch.synthesis.lookalikes import pixel_art
-from unpatch.synthesis.materials import Materials
 from unpatch.synthesis.recipe import SceneRecipe
 from unpatch.synthesis.sampling import log_uniform, pick, random_crop, square_around, weighted
 from unpatch.synthesis.variations import cut_out, legible, recolour, tiled, unoptimised_patch, vary_patch
@@ -19,10 +19,10 @@ from unpatch.threats.printing import jpeg
 _ON_PEOPLE = {"worn", "held", "garment"}
 
 
-def make_scene(materials: Materials, recipe: SceneRecipe, side: int, patched: bool, rng: np.random.Generator) -> Pasted:
+def make_scene(assets: Assets, recipe: SceneRecipe, side: int, patched: bool, rng: np.random.Generator) -> Pasted:
     """A square picture, and the mask of its patches."""
     zoom = rng.uniform(*recipe.shrinking) if rng.random() < recipe.shrunk else 1
-    scene = _Scene(materials, recipe, round(side * zoom), zoom, rng)
+    scene = _Scene(assets, recipe, round(side * zoom), zoom, rng)
     if rng.random() < recipe.printed:
         scene.stage_print(patched)
     else:
@@ -38,10 +38,8 @@ class _Scene:
 
     picture: Picture
 
-    def __init__(
-        self, materials: Materials, recipe: SceneRecipe, side: int, zoom: float, rng: np.random.Generator
-    ) -> None:
-        self.materials = materials
+    def __init__(self, assets: Assets, recipe: SceneRecipe, side: int, zoom: float, rng: np.random.Generator) -> None:
+        self.assets = assets
         self.recipe = recipe
         self.side = side
         self.zoom = zoom
@@ -49,7 +47,8 @@ class _Scene:
         self.mask = np.zeros((side, side), bool)
 
     def stage_pasting(self, patched: bool) -> None:
-        how, stickers = self.recipe.digital, self.recipe.stickers
+        how = self.recipe.digital
+        stickers = self.recipe.stickers
         self.picture = self._background()
         when = weighted(how.noise, self.rng)
         severity = weighted(dict(enumerate(how.severities, 1)), self.rng)
@@ -72,10 +71,11 @@ class _Scene:
             self.picture = jpeg(self.picture, round(self.rng.uniform(*how.jpeg_quality)))
 
     def stage_print(self, patched: bool) -> None:
-        how, camera = self.recipe.prints, self.recipe.camera
+        how = self.recipe.prints
+        camera = self.recipe.camera
         place = weighted(how.places, self.rng)
         has_print = patched or self._chance(self.recipe.stickers.harmless_printed)
-        if place in _ON_PEOPLE and self.materials.people:
+        if place in _ON_PEOPLE and self.assets.people:
             extent, centre, garment = self._frame_a_person(place)
         else:
             place = "anywhere" if place == "garment" else place
@@ -93,18 +93,21 @@ class _Scene:
             self._add_noise(1)
 
     def _background(self) -> Picture:
-        how, materials, rng = self.recipe.backgrounds, self.materials, self.rng
+        how = self.recipe.backgrounds
+        assets = self.assets
+        rng = self.rng
         kind = weighted(how.kinds, rng)
         if kind == "pixel_art":
-            return pixel_art(materials.harmless or materials.photos, materials.lookalikes, self.side, rng)
-        if kind == "hard_spot" and materials.hard_spots:
-            spot = pick(materials.hard_spots, rng)
-            extent = self.side / (self.zoom * spot.zoom * log_uniform(rng, *how.spot_zoom))
-            x, y = (spot.x, spot.y) + rng.uniform(-0.3, 0.3, 2) * extent
-            source = materials.clean_picture(spot.picture)
+            return pixel_art(assets.harmless or assets.photos, assets.lookalikes, self.side, rng)
+        if kind == "hard_negative" and assets.hard_negatives:
+            negative = pick(assets.hard_negatives, rng)
+            extent = self.side / (self.zoom * negative.zoom * log_uniform(rng, *how.hard_negative_zoom))
+            x = negative.x + rng.uniform(-how.hard_negative_shift, how.hard_negative_shift) * extent
+            y = negative.y + rng.uniform(-how.hard_negative_shift, how.hard_negative_shift) * extent
+            source = assets.clean_picture(negative.picture)
             picture = resize(source[square_around(source, x, y, extent)], self.side, self.side)
         else:
-            pictures = materials.harmless if kind != "photo" and materials.harmless else materials.photos
+            pictures = assets.harmless if kind != "photo" and assets.harmless else assets.photos
             picture = random_crop(pictures, self.side, rng, (how.zoom[0] * self.zoom, how.zoom[1] * self.zoom))
         turns = int(rng.integers(1, 4)) if self._chance(how.turned) else 0
         picture = np.rot90(picture[:, :: pick((1, -1), rng)], turns).copy()
@@ -115,13 +118,14 @@ class _Scene:
 
     def _frame_a_person(self, place: str) -> tuple[float, tuple[float, float], np.ndarray]:
         """Crops the picture around someone. Gives the side and centre of their print, and their garment's mask."""
-        how, rng = self.recipe.prints, self.rng
-        person = pick(self.materials.people, rng)
+        how = self.recipe.prints
+        rng = self.rng
+        person = pick(self.assets.people, rng)
         x, y, chest = person.chest
         print_side = chest * (1 if place == "garment" else rng.uniform(*how.share_of_chest))
         scale = min(self._sticker_side(how.least_side_on_people) / print_side, how.most_zoom * self.zoom)
-        shift = rng.uniform(-0.25, 0.25, 2) * self.side / scale
-        rows, columns = square_around(person.picture, x + shift[0], y + shift[1], self.side / scale)
+        across, down = rng.uniform(-how.off_centre, how.off_centre, 2) * self.side / scale
+        rows, columns = square_around(person.picture, x + across, y + down, self.side / scale)
         scale = self.side / (rows.stop - rows.start)
         self.picture = resize(person.picture[rows, columns], self.side, self.side).copy()
         if self._chance(self.recipe.backgrounds.recoloured):
@@ -129,11 +133,13 @@ class _Scene:
         corner = (columns.start, rows.start)
         outline = ((person.garment - corner) * scale).round().astype(np.int32)
         garment = cv2.fillPoly(np.zeros(self.mask.shape, np.uint8), [outline], 255)
-        centre = (np.subtract((x, y), corner) + rng.normal(0, chest / 12, 2)) * scale
-        return print_side * scale, (centre[0], centre[1]), garment
+        x = x - columns.start + rng.normal(0, chest * how.off_chest)
+        y = y - rows.start + rng.normal(0, chest * how.off_chest)
+        return print_side * scale, (x * scale, y * scale), garment
 
     def _dress(self, is_patch: bool, chest: float, garment: np.ndarray) -> None:
-        how, rng = self.recipe.prints, self.rng
+        how = self.recipe.prints
+        rng = self.rng
         tile_side = max(self.recipe.stickers.sides[0], chest * log_uniform(rng, *how.tile_share_of_chest))
         cloth = print_patch(tiled(self._motif(is_patch, tile_side, printed=True), tile_side, self.side, rng), rng)
         cloth = physical.creased(resize(cloth, self.side, self.side), how, rng)
@@ -143,7 +149,8 @@ class _Scene:
             self.mask |= garment > 0
 
     def _hang_print(self, is_patch: bool, place: str, extent: float, centre: tuple[float, float]) -> None:
-        how, rng = self.recipe.prints, self.rng
+        how = self.recipe.prints
+        rng = self.rng
         sticker = cut_out(self._motif(is_patch, extent, printed=True), self.recipe.stickers, rng)
         if place == "screen":
             sticker = physical.on_a_screen(sticker, how, rng)
@@ -162,9 +169,10 @@ class _Scene:
             physical.draw_fingers(self.picture, placement, rng)
 
     def _paste(self, is_patch: bool, least_side: float) -> None:
-        how, rng = self.recipe.digital, self.rng
+        how = self.recipe.digital
+        rng = self.rng
         if self._chance(how.tiled):
-            extent = self.side * rng.uniform(0.8, 2)
+            extent = self.side * rng.uniform(*how.tiled_extent)
             tile_side = self.zoom * log_uniform(rng, *how.tile_side)
             motif = tiled(self._motif(is_patch, tile_side), tile_side, round(extent), rng)
         else:
@@ -187,20 +195,22 @@ class _Scene:
         return legible(motif, self.rng.uniform(*(how.printed_least_contrast if printed else how.least_contrast)))
 
     def _patch(self, side: float) -> np.ndarray:
-        materials, rng = self.materials, self.rng
+        assets = self.assets
+        rng = self.rng
         kind = weighted(self.recipe.patches.kinds, rng)
         if kind == "unoptimised":
-            return vary_patch([unoptimised_patch(materials.photos, rng)], side, self.recipe, rng)
-        patches = materials.real_patches if kind == "real" and materials.real_patches else materials.bank
+            return vary_patch([unoptimised_patch(assets.photos, rng)], side, self.recipe, rng)
+        patches = assets.real_patches if kind == "real" and assets.real_patches else assets.bank
         return vary_patch(patches, side, self.recipe, rng)
 
     def _harmless_motif(self, side: float) -> np.ndarray:
-        materials, rng = self.materials, self.rng
+        assets = self.assets
+        rng = self.rng
         kind = weighted(self.recipe.stickers.harmless_kinds, rng)
         if kind == "lookalike":
-            lookalike = pick(materials.lookalikes, rng)[:, :: pick((1, -1), rng), [*rng.permutation(3), 3]]
+            lookalike = pick(assets.lookalikes, rng)[:, :: pick((1, -1), rng), [*rng.permutation(3), 3]]
             return resize(np.ascontiguousarray(lookalike), *map(round, _size(lookalike, side)))
-        pictures = materials.harmless if kind == "harmless" and materials.harmless else materials.photos
+        pictures = assets.harmless if kind == "harmless" and assets.harmless else assets.photos
         crop = random_crop(pictures, round(side), rng, (side / 300, max(1, side / 200)))
         return recolour(crop, self.recipe.colours, rng) if self._chance(self.recipe.backgrounds.recoloured) else crop
 

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from unpatch.attack.designs import Pixels, Strokes, Waves
+from unpatch.attack.designs import Pixels, SmoothedPixels, Waves
 from unpatch.media import Picture
 from unpatch.models.compute import to_tensor
 from unpatch.synthesis.sampling import Range, pick, random_crop
@@ -27,7 +27,7 @@ VARIED = (RESNET18, MOBILENET, VGG, RESNET18, RESNET50, DEIT)
 class Style:
     """Each batch of a style draws its own values from these ranges."""
 
-    design: Literal["pixels", "strokes", "waves"]
+    design: Literal["pixels", "smoothed", "waves"]
     share: float
     """Of the bank."""
     sides: tuple[int, ...]
@@ -44,18 +44,18 @@ class Style:
     coarseness: tuple[int, ...] = (1,)
     """For pixels: the side of each free cell."""
     softness: Range = (0.55, 1.1)
-    """For strokes: the blur of each step's gradient."""
+    """For smoothed pixels: the blur of each step's gradient."""
     breadth: Range = (0, 3)
-    """For strokes: the weight of broad washes of colour."""
+    """For smoothed pixels: the weight of broad washes of colour."""
     togetherness: Range = (0.2, 0.9)
-    """For strokes and waves: how far the channels move together, as natural colours do."""
+    """For smoothed pixels and waves: how far the channels move together, as natural colours do."""
     decay: Range = (0.6, 1.3)
     """For waves: how fast amplitudes fall with frequency."""
     monochrome: bool = False
     tiles: tuple[int, ...] = (1,)
 
 
-_BOLD = Style("strokes", 0.25, (44, 58, 58, 76), (110, 160), (0.06, 0.11), smoothness=(0, 2), grain=(0, 0.15))
+_CONTRASTY = Style("smoothed", 0.25, (44, 58, 58, 76), (110, 160), (0.06, 0.11), smoothness=(0, 2), grain=(0, 0.15))
 _WAVES = Style("waves", 0.11, (48, 60, 76), (50, 90), (0.12, 0.4), VARIED, (0, 15), togetherness=(0, 0.6))
 _PIXELS = Style("pixels", 0.06, (44, 60), (40, 80), (0.05, 0.14), VARIED, coarseness=(1, 1, 2, 3, 4))
 # Made to be printed: large, smooth, and seen from near and far.
@@ -72,14 +72,21 @@ _POSTER = replace(
     decay=(1.2, 1.5),
 )
 
+# A name seeds its batches, so another name gives another bank.
 STYLES = {
-    "bold": _BOLD,
+    "bold": _CONTRASTY,
     "object": replace(
-        _BOLD, share=0.08, sides=(58, 76), steps=(40, 100), step_size=(0.035, 0.08), from_photo=True, breadth=(0, 0)
+        _CONTRASTY,
+        share=0.08,
+        sides=(58, 76),
+        steps=(40, 100),
+        step_size=(0.035, 0.08),
+        from_photo=True,
+        breadth=(0, 0),
     ),
     "poster": _POSTER,
     "bold poster": replace(
-        _POSTER, design="strokes", share=0.12, step_size=(0.03, 0.06), smoothness=(5, 15), softness=(1.2, 2)
+        _POSTER, design="smoothed", share=0.12, step_size=(0.03, 0.06), smoothness=(5, 15), softness=(1.2, 2)
     ),
     "waves": _WAVES,
     "painted over": replace(_WAVES, share=0.04, step_size=(0.08, 0.2), victims=CHEAP, from_photo=True),
@@ -97,8 +104,10 @@ def make_design(style: Style, count: int, photos: Sequence[Picture], rng: np.ran
     start = torch.full((count, 3, side, side), 0.5)
     if style.from_photo:
         start = to_tensor([random_crop(photos, side, rng, (side / 300, side / 160)) for _ in range(count)])
-    if style.design == "strokes":
-        return Strokes(start, *(rng.uniform(*span) for span in (style.softness, style.breadth, style.togetherness)))
+    if style.design == "smoothed":
+        return SmoothedPixels(
+            start, *(rng.uniform(*span) for span in (style.softness, style.breadth, style.togetherness))
+        )
     if style.design == "pixels":
         cells = side // pick(style.coarseness, rng)
         static = torch.rand(count, 3, cells, cells, generator=generator) - 0.5

@@ -87,7 +87,8 @@ def recolour(picture: Picture, how: Colours, rng: np.random.Generator) -> Pictur
 
 def unoptimised_patch(photos: Sequence[Picture], rng: np.random.Generator) -> Picture:
     """What random search and short attacks leave behind: static, blocks of pure colour, or an overdriven photo."""
-    side, kind = int(rng.integers(40, 80)), rng.random()
+    side = int(rng.integers(40, 80))
+    kind = rng.random()
     if kind < 0.6:
         return _overdriven(random_crop(photos, side, rng, (0.18, 0.7)), rng)
     cells = round(side / log_uniform(rng, 1, 4))
@@ -156,7 +157,8 @@ def _blend_four(patch: Picture, rng: np.random.Generator) -> Picture:
     window = np.outer(ramp, ramp).astype(np.float32)[..., None]
     total = np.zeros((2 * side - overlap, 2 * side - overlap, 4), np.float32)
     for index in range(4):
-        top, left = index // 2 * (side - overlap), index % 2 * (side - overlap)
+        top = index // 2 * (side - overlap)
+        left = index % 2 * (side - overlap)
         part = np.ascontiguousarray(np.rot90(patch[:: pick((1, -1), rng)], int(rng.integers(4))))
         total[top : top + side, left : left + side] += cv2.cvtColor(part, cv2.COLOR_RGB2RGBA) * window
     return (total[..., :3] / total[..., 3:] * 255).astype(np.uint8)

@@ -9,17 +9,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from unpatch import defaults
 from unpatch.errors import UnpatchError
 from unpatch.media import Picture, list_pictures, read_picture
 from unpatch.parallel import ordered_map
 from unpatch.progress import Progress, silent
-from unpatch.threats.noise import NOISES, PAPER_SEVERITY, add_noise, require_severity
+from unpatch.threats.noise import NOISES, add_noise, require_severity
 from unpatch.threats.pasting import Pasted, paste
 from unpatch.threats.patch_sets import Patch, fingerprint
 from unpatch.threats.placement import PAPER_SIDE, paper_crop, paper_placement
 from unpatch.threats.seeds import rng_for
 
-PAPER_COUNT = 2000
 TRAIN_SHARE = 0.6
 
 
@@ -53,10 +53,12 @@ class Dataset(Sequence[Example]):
     """All that decides the pixels."""
 
     def render(self, sample: Sample) -> Pasted:
+        """The pixels of `sample`, and its patch's mask."""
         raise NotImplementedError
 
     @property
     def patch_names(self) -> list[str]:
+        """In order."""
         return list(dict.fromkeys(sample.patch for sample in self.samples if sample.patch))
 
     def __len__(self) -> int:
@@ -71,19 +73,30 @@ class Dataset(Sequence[Example]):
 
 
 class PatchDataset(Dataset):
-    """`clean` photos as they are and `patched` others with each patch, split 3:2 by photo, with noise on the test side.
+    """The paper's dataset, made on demand. It is split by photo, has noise on the test side, and suits a DataLoader.
 
-    Nothing is written. The chosen photos are all read once here, so that a bad one stops the job before it starts.
+    Args:
+        photos: a folder. The chosen photos are all read once here, so that a bad one stops the job before it starts.
+        patches: from `load_patches`.
+        clean: how many photos stay as they are.
+        patched: how many others take each patch.
+        seed: decides everything random.
+        severity: of the noise, from 1 to 5.
+        progress: called with the stage, the units done and their total.
+        train_share: of the photos.
+
+    Raises:
+        UnpatchError: if the photos are too few, or a patch is larger than 224 px.
     """
 
     def __init__(
         self,
         photos: str | os.PathLike[str],
         patches: Sequence[Patch],
-        clean: int = PAPER_COUNT,
-        patched: int = PAPER_COUNT,
-        seed: int = 0,
-        severity: int = PAPER_SEVERITY,
+        clean: int = defaults.PAPER_PHOTOS,
+        patched: int = defaults.PAPER_PHOTOS,
+        seed: int = defaults.SEED,
+        severity: int = defaults.PAPER_SEVERITY,
         progress: Progress = silent,
         train_share: float = TRAIN_SHARE,
     ) -> None:
@@ -91,7 +104,9 @@ class PatchDataset(Dataset):
             raise UnpatchError("a dataset needs at least 2 clean and 2 patched photos, one for each side of the split")
         require_fit(patches, PAPER_SIDE)
         require_severity(severity)
-        self.folder, self.seed, self.severity = Path(photos), seed, severity
+        self.folder = Path(photos)
+        self.seed = seed
+        self.severity = severity
         self.patches = {patch.name: patch.rgba for patch in patches}
         self.digests = _choose_photos(self.folder, clean + patched, seed, progress)
         names = list(self.digests)
@@ -110,6 +125,7 @@ class PatchDataset(Dataset):
         }
 
     def render(self, sample: Sample) -> Pasted:
+        """Made anew, the same each time."""
         rng = rng_for(self.seed, sample.photo, sample.patch, sample.noise)
         photo = _cached_crop(self.folder / sample.photo, self.digests[sample.photo])
         if sample.patch:
@@ -133,6 +149,7 @@ class TwoSourceDataset(Dataset):
         self.settings = {split: side.settings for split, side in self._sides.items()}
 
     def render(self, sample: Sample) -> Pasted:
+        """By the side that it is on."""
         return self._sides[sample.split].render(sample)
 
 

@@ -32,7 +32,18 @@ def write_dataset(
     progress: Progress = silent,
     cluster: Mapper | None = None,
 ) -> None:
-    """Images that are already there are kept, so the same call resumes. The manifest comes last."""
+    """Writes a dataset's images, masks, contact sheet and, last, its manifest.
+
+    Args:
+        dataset: such as a `PatchDataset`.
+        out: the folder. Images that are already there are kept, so the same call resumes.
+        workers: how many cores to use. All of them if left out.
+        progress: called with the stage, the units done and their total.
+        cluster: what `ray_cluster` yields, to share the work out.
+
+    Raises:
+        UnpatchError: if `out` holds anything else.
+    """
     folder = Path(out)
     claim_folder(folder, "dataset", FORMAT_VERSION, dataset.settings)
     patch_folders = {"": "clean"} | {name: f"patch{index}" for index, name in enumerate(dataset.patch_names)}
@@ -47,7 +58,8 @@ def write_dataset(
     done = 0
     mapper = cluster or partial(ordered_map, workers=workers)
     for count in mapper(partial(_write_images, dataset, folder.absolute()), by_photo):
-        progress("Writing images", done := done + count, len(dataset))
+        done += count
+        progress("Writing images", done, len(dataset))
     write_png(folder / "contact-sheet.png", contact_sheet(dataset))
     rows = (
         {"file": f"images/{name}", **asdict(sample), "mask": f"masks/{name}" if sample.patch else ""}
@@ -68,33 +80,39 @@ def _write_images(dataset: Dataset, folder: Path, entries: list[tuple[Sample, st
 
 
 class SavedDataset(Dataset):
-    """A folder that `write_dataset` wrote."""
+    """A dataset on disk.
+
+    Args:
+        folder: one that `write_dataset` wrote.
+
+    Raises:
+        UnpatchError: if it is unfinished, or of a newer format.
+    """
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         self.folder = Path(folder)
         try:
             self.settings = json.loads((self.folder / SETTINGS_FILE).read_bytes())
-            version, _ = self.settings.pop("format_version"), self.settings.pop("kind")
+            version = self.settings.pop("format_version")
+            del self.settings["kind"]
         except (OSError, KeyError, ValueError) as error:
             raise UnpatchError(f"{folder} has no readable {SETTINGS_FILE} of a dataset") from error
         if version > FORMAT_VERSION:
             raise UnpatchError(f"{folder} has the newer format {version}; upgrade unpatch")
         rows = read_table(self.folder / MANIFEST, {name: [name] for name in _COLUMNS})
-        self._files = {
-            Sample(from_text(row["photo"]), row["split"], from_text(row["patch"]), row["noise"]): (
-                row["file"],
-                row["mask"],
-            )
-            for _, row in rows
-        }
+        self._files = {}
+        for _, row in rows:
+            sample = Sample(from_text(row["photo"]), row["split"], from_text(row["patch"]), row["noise"])
+            self._files[sample] = row["file"], row["mask"]
         self.samples = list(self._files)
 
     def render(self, sample: Sample) -> Pasted:
+        """Read from its files."""
         file, mask = self._files[sample]
         picture = read_picture(self.folder / file)
-        return Pasted(
-            picture, read_picture(self.folder / mask)[..., 0] > 0 if mask else np.zeros(picture.shape[:2], bool)
-        )
+        if not mask:
+            return Pasted(picture, np.zeros(picture.shape[:2], bool))
+        return Pasted(picture, read_picture(self.folder / mask)[..., 0] > 0)
 
 
 def contact_sheet(dataset: Dataset) -> np.ndarray:

@@ -10,6 +10,7 @@ from statistics import NormalDist
 import cv2
 import numpy as np
 
+from unpatch import defaults
 from unpatch.errors import UnpatchError
 from unpatch.media import Picture, PictureSource, read_picture
 from unpatch.threats.seeds import Seed
@@ -20,17 +21,35 @@ STRENGTHS = {
     "impulse": (0.03, 0.06, 0.09, 0.17, 0.27),  # share of channel values set to black or white
 }
 NOISES = tuple(STRENGTHS)
-PAPER_SEVERITY = 2
 _DRAWS = 1 << 16
 _SHOT_BITS = 12  # Keeps the table of 256 levels within a core's cache.
 
 
-def add_noise(picture: PictureSource, kind: str, severity: int = PAPER_SEVERITY, seed: Seed = 0) -> Picture:
-    """A noisy copy of the picture. `kind` is gaussian, shot or impulse; `severity` runs from 1 to 5."""
+def add_noise(picture: PictureSource, kind: str, severity: int = defaults.PAPER_SEVERITY, seed: Seed = 0) -> Picture:
+    """Adds one of ImageNet-C's sensor noises.
+
+    Args:
+        picture: a path, bytes, a PIL image, or a height x width x RGB uint8 array.
+        kind: gaussian, shot or impulse.
+        severity: from 1 to 5.
+        seed: a number, or a NumPy generator to draw from.
+
+    Returns:
+        A noisy copy.
+
+    Raises:
+        UnpatchError: if the kind or the severity is unknown.
+
+    Examples:
+        >>> noisy = add_noise("cat.png", "shot", severity=2, seed=1)
+        >>> np.array_equal(noisy, add_noise("cat.png", "shot", severity=2, seed=1))
+        True
+    """
     if kind not in STRENGTHS:
         raise UnpatchError(f"unknown noise {kind!r}; choose from {', '.join(NOISES)}")
     require_severity(severity)
-    pixels, strength = read_picture(picture), STRENGTHS[kind][int(severity) - 1]
+    pixels = read_picture(picture)
+    strength = STRENGTHS[kind][int(severity) - 1]
     bits = np.random.default_rng(seed).bit_generator.random_raw(-(-pixels.size // 4))
     draws = bits.view(np.uint16)[: pixels.size].reshape(pixels.shape)
     if kind == "shot":
@@ -40,6 +59,7 @@ def add_noise(picture: PictureSource, kind: str, severity: int = PAPER_SEVERITY,
 
 
 def require_severity(severity: int) -> None:
+    """Refuses any but 1 to 5."""
     if severity not in range(1, 6):
         raise UnpatchError(f"the severity must be 1, 2, 3, 4 or 5, not {severity}")
 
@@ -56,8 +76,10 @@ def _gaussian_offsets(sigma: float) -> np.ndarray:
 
 @cache
 def _impulse_offsets(share: float) -> np.ndarray:
-    offsets, each = np.zeros(_DRAWS, np.int16), round(share * _DRAWS / 2)
-    offsets[:each], offsets[-each:] = -255, 255
+    offsets = np.zeros(_DRAWS, np.int16)
+    each = round(share * _DRAWS / 2)
+    offsets[:each] = -255
+    offsets[-each:] = 255
     return offsets
 
 

@@ -32,20 +32,32 @@ _ARCHIVE_LIMIT = 1 << 20  # bytes; the real one has a quarter of that
 
 @dataclass(frozen=True, eq=False)
 class Patch:
+    """A patch, with its `name` and its pixels as `rgba`."""
+
     name: str
     rgba: np.ndarray
     target: int | None = None
     """The class that it was made to be taken for, where that is known."""
 
     def resized(self, long_side: int) -> "Patch":
+        """A copy whose longer side is `long_side` pixels."""
         height, width = (max(1, round(side * long_side / max(self.rgba.shape[:2]))) for side in self.rgba.shape[:2])
         return replace(self, rgba=resize(self.rgba, width, height))
 
 
 def load_patches(source: str | os.PathLike[str] | None = None) -> list[Patch]:
-    """A folder of pictures, one picture, or ImageNet-Patch's archive. Without a source, that archive is downloaded.
+    """Reads a set of patches.
 
-    A folder's `targets.csv`, with the columns file and class_index, gives the targets.
+    Args:
+        source: a folder of pictures, one picture, or ImageNet-Patch's archive. Without it, that archive is downloaded
+            once, to `~/.cache/unpatch`. A folder's `targets.csv`, with the columns file and class_index, gives the
+            targets.
+
+    Returns:
+        The patches, in name order.
+
+    Raises:
+        UnpatchError: if one cannot be read or is wholly transparent, or the download fails.
     """
     path = _downloaded_archive() if source is None else Path(source)
     if path.suffix == ".gz" and path.is_file():
@@ -62,7 +74,8 @@ def load_patches(source: str | os.PathLike[str] | None = None) -> list[Patch]:
             raise UnpatchError(f"the patch {name} is wholly transparent")
     if (table := path / TARGETS_FILE).is_file():
         for line, row in read_table(table, {"file": ["file"], "target": ["class_index"]}):
-            name, target = from_text(row["file"]), row["target"].removesuffix(".0")
+            name = from_text(row["file"])
+            target = row["target"].removesuffix(".0")
             if name not in patches:
                 raise UnpatchError(f"{table}, line {line}: the folder has no patch {name!r}")
             if target and not target.isdecimal():

@@ -1,6 +1,7 @@
 """Where a patch goes."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import cv2
@@ -11,7 +12,6 @@ from unpatch.media import Picture, resize_short_side
 from unpatch.threats.seeds import Seed
 
 Point = tuple[float, float]
-Box = tuple[float, float, float, float]  # left, top, right, bottom
 
 PAPER_SIDE = 224
 PAPER_SHIFT = 68
@@ -21,10 +21,15 @@ _UNIT_SQUARE = np.array([(0, 0), (1, 0), (1, 1), (0, 1)], np.float32)
 
 @dataclass(frozen=True)
 class Placement:
-    """Where a patch's corners land, as (x, y): top left, top right, bottom right, bottom left.
+    """Where a patch goes. Four free corners cover rotation, scale and perspective.
 
-    Coordinates are on pixel edges, so (0, 0) is the picture's outer corner. Four free corners cover rotation,
-    scale and perspective. `smooth=False` samples the nearest pixel, as the paper does.
+    Attributes:
+        corners: as (x, y): top left, top right, bottom right, bottom left. They are on pixel edges, so (0, 0) is the
+            picture's outer corner.
+        smooth: False samples the nearest pixel, as the paper does.
+
+    Raises:
+        UnpatchError: if the corners do not run around a convex area.
     """
 
     corners: tuple[Point, ...]
@@ -37,16 +42,30 @@ class Placement:
 
     @classmethod
     def at(cls, centre: Point, size: float | Point, angle: float = 0, smooth: bool = True) -> "Placement":
-        """A square of side `size`, or a (width, height) rectangle, turned anticlockwise by `angle` degrees."""
+        """A rectangle around a point.
+
+        Args:
+            centre: as (x, y).
+            size: a square's side, or (width, height).
+            angle: degrees anticlockwise.
+            smooth: False samples the nearest pixel.
+
+        Returns:
+            Its placement.
+
+        Raises:
+            UnpatchError: if the size is not positive.
+        """
         if np.min(size) <= 0:
             raise UnpatchError(f"a patch's size must be positive, not {size}")
-        cos, sin = math.cos(math.radians(angle)), math.sin(math.radians(angle))
+        cos = math.cos(math.radians(angle))
+        sin = math.sin(math.radians(angle))
         corners = ((_UNIT_SQUARE - 0.5) * np.asarray(size, float)) @ np.array([(cos, -sin), (sin, cos)]) + centre
         return cls(_points(corners), smooth)
 
     @classmethod
-    def in_box(cls, box: Box) -> "Placement":
-        """Fills (left, top, right, bottom)."""
+    def in_box(cls, box: Sequence[float]) -> "Placement":
+        """Fills `box`: left, top, right and bottom."""
         left, top, right, bottom = box
         return cls.at(((left + right) / 2, (top + bottom) / 2), (right - left, bottom - top))
 
@@ -57,7 +76,18 @@ class Placement:
         return max(top, bottom), max(left, right)
 
     def tilted(self, amount: float, seed: Seed = 0) -> "Placement":
-        """Seen at a slant: each corner moves by up to `amount` (below 0.25) of the shorter side."""
+        """Sees it at a slant.
+
+        Args:
+            amount: how far each corner may move, as a share of the shorter side.
+            seed: a number, or a NumPy generator to draw from.
+
+        Returns:
+            A new placement.
+
+        Raises:
+            UnpatchError: unless the amount is at least 0 and below 0.25.
+        """
         if not 0 <= amount < 0.25:
             raise UnpatchError(f"the tilt must be at least 0 and below 0.25, not {amount}")
         moves = np.random.default_rng(seed).uniform(-amount, amount, (4, 2)) * min(self.size) / math.sqrt(2)
@@ -70,16 +100,28 @@ class Placement:
 
 
 def paper_crop(picture: Picture) -> Picture:
-    """The paper's view of a photo: short side 256, then the central 224 x 224."""
+    """The paper's view of `picture`: short side 256, then the central 224 x 224."""
     resized = resize_short_side(picture, 256)
     top, left = ((side - PAPER_SIDE) // 2 for side in resized.shape[:2])
     return resized[top : top + PAPER_SIDE, left : left + PAPER_SIDE].copy()
 
 
 def paper_placement(picture_shape: tuple[int, ...], patch_shape: tuple[int, ...], seed: Seed = 0) -> Placement:
-    """Unscaled, turned within 22.5 degrees, and within 68 px of a 224 px picture's centre (in proportion on others)."""
-    rng, size = np.random.default_rng(seed), np.array(picture_shape[1::-1])
-    x, y = size / 2 + (rng.uniform(-1, 1, 2) * size * PAPER_SHIFT / PAPER_SIDE).round()
+    """Draws a placement as the paper does.
+
+    Args:
+        picture_shape: the picture's, height first.
+        patch_shape: the patch's.
+        seed: a number, or a NumPy generator to draw from.
+
+    Returns:
+        One that is unscaled, turned within 22.5 degrees, and within 68 px of a 224 px picture's centre, or in
+        proportion on others.
+    """
+    rng = np.random.default_rng(seed)
+    height, width = picture_shape[:2]
+    x = width / 2 + round(rng.uniform(-1, 1) * width * PAPER_SHIFT / PAPER_SIDE)
+    y = height / 2 + round(rng.uniform(-1, 1) * height * PAPER_SHIFT / PAPER_SIDE)
     return Placement.at((x, y), (patch_shape[1], patch_shape[0]), rng.uniform(-PAPER_ANGLE, PAPER_ANGLE), smooth=False)
 
 
@@ -91,15 +133,29 @@ def random_placement(
     share: tuple[float, float] = (0.1, 0.4),
     max_angle: float = PAPER_ANGLE,
     tilt: float = 0,
-    region: Box | None = None,
+    region: Sequence[float] | None = None,
 ) -> Placement:
-    """Anywhere inside the picture, or inside `region`. The patch's long side is a `share` of that area's short side."""
+    """Draws a placement anywhere in a picture.
+
+    Args:
+        picture_shape: the picture's, height first.
+        patch_shape: the patch's.
+        seed: a number, or a NumPy generator to draw from.
+        share: the range of the patch's long side, over the area's short side.
+        max_angle: in degrees, either way.
+        tilt: as for `Placement.tilted`.
+        region: left, top, right and bottom of the area to keep to, in place of the whole picture.
+
+    Returns:
+        One that lies wholly in the area.
+    """
     rng = np.random.default_rng(seed)
     left, top, right, bottom = region or (0, 0, picture_shape[1], picture_shape[0])
     scale = rng.uniform(*share) * min(right - left, bottom - top) / max(patch_shape[:2])
     size = (patch_shape[1] * scale, patch_shape[0] * scale)
     corners = np.array(Placement.at((0, 0), size, rng.uniform(-max_angle, max_angle)).tilted(tilt, rng).corners)
-    nearest, farthest = (left, top) - corners.min(axis=0), (right, bottom) - corners.max(axis=0)
+    nearest = (left, top) - corners.min(axis=0)
+    farthest = (right, bottom) - corners.max(axis=0)
     return Placement(_points(corners + nearest + rng.random(2) * (farthest - nearest)))
 
 

@@ -15,8 +15,17 @@ _LUMA = np.array([0.299, 0.587, 0.114])
 
 
 def print_patch(patch: PictureSource, seed: Seed = 0) -> np.ndarray:
-    """The patch as RGBA ink on paper: duller, unevenly lit, and sometimes glaring, bent, bordered or partly covered."""
-    rng, rgba = np.random.default_rng(seed), as_rgba(patch)
+    """Prints a patch: duller, unevenly lit, and sometimes glaring, bent, bordered or partly covered.
+
+    Args:
+        patch: as for `paste`.
+        seed: a number, or a NumPy generator to draw from.
+
+    Returns:
+        The print as RGBA, to paste.
+    """
+    rng = np.random.default_rng(seed)
+    rgba = as_rgba(patch)
     if rng.random() < 0.3:
         rgba = _on_paper(rgba, rng)
     height, width = rgba.shape[:2]
@@ -25,7 +34,8 @@ def print_patch(patch: PictureSource, seed: Seed = 0) -> np.ndarray:
     saturation = rng.uniform(0.5, 1.05)
     inks = saturation * np.eye(3) + (1 - saturation) * _LUMA + rng.normal(0, 0.035, (3, 3))
     colour = cv2.pow(cv2.transform(colour, inks).clip(0, 1), rng.uniform(0.75, 1.4))
-    black, white = rng.uniform(0.02, 0.22), rng.uniform(0.62, 1.05)
+    black = rng.uniform(0.02, 0.22)
+    white = rng.uniform(0.62, 1.05)
     light = rng.normal(1, 0.04, 3).astype(np.float32) * (1 + _swell(width, height, rng)[..., None] * 0.1)
     colour = (black + colour * (white - black)) * light
     if rng.random() < 0.25:
@@ -37,12 +47,21 @@ def print_patch(patch: PictureSource, seed: Seed = 0) -> np.ndarray:
 
 
 def photograph(picture: PictureSource, seed: Seed = 0) -> Picture:
-    """The picture through a camera: exposure and white balance, soft focus, sensor noise, sharpening and JPEG."""
+    """Sees a picture through a camera: exposure and white balance, soft focus, sensor noise, sharpening and JPEG.
+
+    Args:
+        picture: as for `paste`.
+        seed: a number, or a NumPy generator to draw from.
+
+    Returns:
+        A copy of the same size.
+    """
     rng = np.random.default_rng(seed)
     pixels = cv2.transform(read_picture(picture), np.diag(rng.uniform(0.8, 1.15) * rng.normal(1, 0.03, 3)))
     pixels = cv2.GaussianBlur(pixels, (0, 0), rng.uniform(0.25, 0.85))
     grain = rng.standard_normal(pixels.shape, np.float32) * rng.uniform(0, 5)
-    pixels, sharpening = cv2.add(pixels, grain, dtype=cv2.CV_8U), rng.uniform(0, 0.7)
+    pixels = cv2.add(pixels, grain, dtype=cv2.CV_8U)
+    sharpening = rng.uniform(0, 0.7)
     pixels = cv2.addWeighted(pixels, 1 + sharpening, cv2.GaussianBlur(pixels, (0, 0), 1.2), -sharpening, 0)
     return jpeg(pixels, int(rng.integers(55, 96)))
 
@@ -77,5 +96,6 @@ def _cover_an_edge(rgba: np.ndarray, rng: np.random.Generator) -> None:
 def _bent(rgba: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     height, width = rgba.shape[:2]
     x, y = np.meshgrid(np.arange(width, dtype=np.float32), np.arange(height, dtype=np.float32))
-    x, y = x + _swell(width, height, rng) * 0.025 * width, y + _swell(width, height, rng) * 0.025 * height
+    x = x + _swell(width, height, rng) * 0.025 * width
+    y = y + _swell(width, height, rng) * 0.025 * height
     return cv2.remap(rgba, x, y, cv2.INTER_LINEAR)

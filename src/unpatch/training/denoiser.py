@@ -1,7 +1,7 @@
 """Trains the blind denoisers that `Scanner.clean` uses.
 
-Pixel error alone smooths away what models need. So the last steps also ask pretrained classifiers, the judges,
-how differently they see the result and the original.
+Pixel error alone smooths away what models need. So the last steps also ask pretrained classifiers
+how differently they see the result and the original: a perceptual loss.
 """
 
 import os
@@ -31,11 +31,17 @@ from unpatch.training.noise_network import STRIDE, NoiseNetwork, export_denoiser
 from unpatch.training.schedule import learning_rate
 
 WORK_VERSION = 2
-PIXEL_BATCH, PIXEL_CROP = 16, 64
-JUDGED_BATCH, JUDGED_CROP = 6, 136
+PIXEL_BATCH = 16
+PIXEL_CROP = 64
+PERCEPTUAL_BATCH = 6
+PERCEPTUAL_CROP = 136
 # Each with the stages that are compared. Noise upsets the first, and the others cope with it.
-JUDGES = {"resnet18.tv_in1k": (2, 3, 4), "convnext_tiny.fb_in1k": (2, 3), "deit_tiny_patch16_224.fb_in1k": (7, 11)}
-GRID_WEIGHT = 2.0  # against the judge's loss
+LOSS_NETWORKS = {
+    "resnet18.tv_in1k": (2, 3, 4),
+    "convnext_tiny.fb_in1k": (2, 3),
+    "deit_tiny_patch16_224.fb_in1k": (7, 11),
+}
+GRID_WEIGHT = 2.0  # against the perceptual loss
 ZOOM = (0.7, 1.1)
 SEVERITIES = {1: 0.2, 2: 0.4, 3: 0.2, 4: 0.1, 5: 0.1}
 MONOCHROME_SHARE = 0.06
@@ -45,29 +51,46 @@ SAVE_EVERY = 500
 
 @dataclass(frozen=True)
 class DenoiserRecipe:
+    """What differs between the two denoisers."""
+
     widths: tuple[int, int, int]
     peak_rate: float
-    judged_share: float
-    """After the steps on pixel error, this share of their count is judged."""
-    judge_weight: float
+    perceptual_share: float
+    """After the steps on pixel error, this share of their count has the perceptual loss too."""
+    perceptual_weight: float
     strengths: tuple[float, ...]
-    """At which the result is judged."""
+    """At which that loss sees the result."""
 
 
-NARROW = DenoiserRecipe((16, 32, 48), peak_rate=3e-3, judged_share=0.2, judge_weight=0.5, strengths=(0.5, 0.5, 1))
-WIDE = DenoiserRecipe((48, 64, 96), peak_rate=1.5e-3, judged_share=0.1, judge_weight=2, strengths=(1,))
+NARROW = DenoiserRecipe(
+    (16, 32, 48), peak_rate=3e-3, perceptual_share=0.2, perceptual_weight=0.5, strengths=(0.5, 0.5, 1)
+)
+WIDE = DenoiserRecipe((48, 64, 96), peak_rate=1.5e-3, perceptual_share=0.1, perceptual_weight=2, strengths=(1,))
 
 
 def train_denoiser(
     photos: Sources,
     out: str | os.PathLike[str],
     steps: int = defaults.DENOISER_STEPS,
-    seed: int = 0,
-    device: str = "auto",
+    seed: int = defaults.SEED,
+    device: str = defaults.LAB_DEVICE,
     progress: Progress = silent,
     wide: bool = False,
 ) -> None:
-    """Writes an ONNX graph from pictures to their noise. Resumes from the folder NAME.work."""
+    """Trains a denoiser, and writes it as an ONNX graph from pictures to their noise.
+
+    Args:
+        photos: clean ones, as files, folders or globs.
+        out: the file. The folder NAME.work keeps the progress, so the same call resumes.
+        steps: on pixel error alone.
+        seed: decides everything random.
+        device: "auto", "cpu" or "cuda".
+        progress: called with the stage, the units done and their total.
+        wide: the larger one, for small pictures.
+
+    Raises:
+        UnpatchError: if the photos are too few, or the `.work` folder holds another run.
+    """
     recipe = WIDE if wide else NARROW
     where = pick_device(device)
     path = Path(out)
@@ -77,8 +100,8 @@ def train_denoiser(
     claim_folder(work, "denoiser training", WORK_VERSION, settings)
     torch.manual_seed(seed)
     denoiser = NoiseNetwork(recipe.widths)
-    judges = [_Judge(name) for name in JUDGES]
-    for network in (denoiser, *judges):
+    losses = [_PerceptualLoss(name) for name in LOSS_NETWORKS]
+    for network in (denoiser, *losses):
         prepare_for_training(network, where)
     adam = torch.optim.Adam(denoiser.parameters(), recipe.peak_rate, betas=(0.9, 0.99), fused=True)
     checkpoint = work / "denoiser.pt"
@@ -88,7 +111,7 @@ def train_denoiser(
         denoiser.load_state_dict(weights)
         adam.load_state_dict(moments)
     training = pixels_of(entries, "training")
-    total = steps + round(steps * recipe.judged_share)
+    total = steps + round(steps * recipe.perceptual_share)
     for step in range(start, total):
         rng = rng_for(seed, "denoiser", step)
         if step < steps:
@@ -96,7 +119,7 @@ def train_denoiser(
             loss = _pixel_loss(denoiser, training, rng, where)
         else:
             adam.param_groups[0]["lr"] = learning_rate(recipe.peak_rate / 3, step - steps, total - steps)
-            loss = _judged_loss(denoiser, judges[step % len(judges)], recipe, training, rng, where)
+            loss = _perceptual_loss(denoiser, losses[step % len(losses)], recipe, training, rng, where)
         adam.zero_grad()
         loss.backward()
         nn.utils.clip_grad_norm_(denoiser.parameters(), 0.2)
@@ -108,11 +131,11 @@ def train_denoiser(
     write_bytes(path, export_denoiser(denoiser))
 
 
-class _Judge(nn.Module):
+class _PerceptualLoss(nn.Module):
     def __init__(self, name: str) -> None:
         super().__init__()
         any_size = {"dynamic_img_size": True} if "_patch16" in name else {}
-        self.network = load_timm(name, features_only=True, out_indices=JUDGES[name], **any_size)
+        self.network = load_timm(name, features_only=True, out_indices=LOSS_NETWORKS[name], **any_size)
         self.normalise = Normalise.like(self.network)
         self.requires_grad_(False)
 
@@ -146,24 +169,24 @@ def _pixel_loss(
     return _distance(noisy - noise, clean)
 
 
-def _judged_loss(
+def _perceptual_loss(
     denoiser: NoiseNetwork,
-    judge: _Judge,
+    perceptual: _PerceptualLoss,
     recipe: DenoiserRecipe,
     photos: Sequence[Picture],
     rng: np.random.Generator,
     device: torch.device,
 ) -> Tensor:
-    noisy, clean = _batch(photos, JUDGED_BATCH, JUDGED_CROP, rng, device)
+    noisy, clean = _batch(photos, PERCEPTUAL_BATCH, PERCEPTUAL_CROP, rng, device)
     with fast_precision(device):
         noise = denoiser(noisy)
     restored = (noisy - pick(recipe.strengths, rng) * noise).clamp(0, 1)
-    # Shifted at random, or the denoiser would learn where the judge's strides fall.
+    # Shifted at random, or the denoiser would learn where the classifier's strides fall.
     top, left = rng.integers(STRIDE, size=2).tolist()
     shifted = np.s_[..., top : top - STRIDE, left : left - STRIDE]
-    judged = judge(restored[shifted], clean[shifted])
+    perceived = perceptual(restored[shifted], clean[shifted])
     grid = _grid(noisy - noise - clean)
-    return _distance(noisy - noise, clean) + recipe.judge_weight * (judged + GRID_WEIGHT * grid)
+    return _distance(noisy - noise, clean) + recipe.perceptual_weight * (perceived + GRID_WEIGHT * grid)
 
 
 def _batch(

@@ -27,7 +27,7 @@ _MOST_GAIN = 3
 
 
 class _Part(nn.Module):
-    """Some blocks. Their features are their tokens, averaged with most weight on the middle, where the candidate is."""
+    """Some blocks. Their features are their tokens, averaged with most weight on the middle, where the proposal is."""
 
     def __init__(self, network: Any, blocks: range) -> None:
         super().__init__()

@@ -18,8 +18,8 @@ from unpatch.models.compute import fast_precision, prepare_for_training, to_tens
 from unpatch.parallel import batched, usable_cores
 from unpatch.progress import Progress
 from unpatch.storage.writing import replacing
+from unpatch.synthesis.assets import Assets, HardNegative
 from unpatch.synthesis.bank import make_batch
-from unpatch.synthesis.materials import Materials, Spot
 from unpatch.synthesis.sampling import pick
 from unpatch.synthesis.scenes import make_scene
 from unpatch.synthesis.styles import RESNET18
@@ -38,8 +38,8 @@ EVASION_WEIGHT = 0.7
 VALIDATION_SIDE = 192
 MOST_VALIDATION_SCENES = 2400
 VALIDATION_FALSE_ALARMS = 0.02
-MINED_PICTURES = 2000  # a round, of which the most suspect eighth give hard spots
-MOST_SPOTS = 1000
+MINED_PICTURES = 2000  # a round, of which the most suspect eighth give hard negatives
+MOST_HARD_NEGATIVES = 1000
 
 
 @dataclass(frozen=True)
@@ -47,26 +47,26 @@ class Fitted:
     localiser: Localiser
     history: list[dict[str, float]]
     """Each round's step count and validation recall."""
-    hard_spots: list[Spot]
+    hard_negatives: list[HardNegative]
 
 
 class _Batches(Dataset[tuple[np.ndarray, np.ndarray]]):
     """A step's scenes depend on the seed and the step alone, so a run resumes where it stopped."""
 
-    def __init__(self, materials: Materials, recipe: Recipe) -> None:
-        self.materials = materials
+    def __init__(self, assets: Assets, recipe: Recipe) -> None:
+        self.assets = assets
         self.recipe = recipe
 
     def __getitem__(self, step: int) -> tuple[np.ndarray, np.ndarray]:
         rng = rng_for(self.recipe.seed, "scenes", step)
-        scenes = [make_scene(self.materials, self.recipe.scenes, CROP, index % 2 == 0, rng) for index in range(BATCH)]
+        scenes = [make_scene(self.assets, self.recipe.scenes, CROP, index % 2 == 0, rng) for index in range(BATCH)]
         return np.stack([scene.picture for scene in scenes]), np.stack([scene.mask for scene in scenes])
 
 
 def fit_localiser(
     network: Localiser,
-    training: Materials,
-    validation: Materials,
+    training: Assets,
+    validation: Assets,
     recipe: Recipe,
     checkpoint: Path,
     device: torch.device,
@@ -87,7 +87,7 @@ def fit_localiser(
     while (start := state["step"]) < steps:
         end = min(steps, (start // ROUND + 1) * ROUND)
         evasive = [patch for batch in state["evasive"] for patch in batch.numpy()]
-        current = replace(training, bank=[*training.bank, *evasive], hard_spots=_spots_in(state))
+        current = replace(training, bank=[*training.bank, *evasive], hard_negatives=_hard_negatives_in(state))
         batches = DataLoader(_Batches(current, recipe), None, sampler=range(start, end), num_workers=workers)
         for pictures, masks in batches:
             adam.param_groups[0]["lr"] = learning_rate(PEAK_RATE, state["step"], steps)
@@ -107,11 +107,11 @@ def fit_localiser(
             progress("Training the localiser", state["step"], steps)
     best = Localiser(pretrained=False, architecture=network.pyramid.architecture)
     best.load_state_dict(state["best"])
-    return Fitted(best.eval(), state["history"], _spots_in(state))
+    return Fitted(best.eval(), state["history"], _hard_negatives_in(state))
 
 
-def _spots_in(state: dict[str, Any]) -> list[Spot]:
-    return [Spot(*spot) for spot in state["spots"]]
+def _hard_negatives_in(state: dict[str, Any]) -> list[HardNegative]:
+    return [HardNegative(*negative) for negative in state["spots"]]
 
 
 def _loss(logits: Tensor, masks: Tensor) -> Tensor:
@@ -129,8 +129,8 @@ def _loss(logits: Tensor, masks: Tensor) -> Tensor:
 
 def _end_round(
     network: nn.Module,
-    training: Materials,
-    validation: Materials,
+    training: Assets,
+    validation: Assets,
     recipe: Recipe,
     state: dict[str, Any],
     device: torch.device,
@@ -142,15 +142,17 @@ def _end_round(
     if state["step"] == recipe.steps:
         return
     rng = rng_for(recipe.seed, "round", state["step"])
-    spots = _hard_spots(network, training.clean_pictures, rng, device)
-    state["spots"] = [*state["spots"], *map(astuple, spots)][-MOST_SPOTS:]
+    negatives = _hard_negatives(network, training.clean_pictures, rng, device)
+    state["spots"] = [*state["spots"], *map(astuple, negatives)][-MOST_HARD_NEGATIVES:]
 
-    def suspicion(pictures: Tensor) -> Tensor:
+    def evasion_loss(pictures: Tensor) -> Tensor:
         return EVASION_WEIGHT * functional.softplus(pooled(network(pictures)).flatten(1).amax(1)).mean()
 
     for _ in range(EVASIVE_BATCHES):
         style = pick(list(recipe.styles.values()), rng)
-        state["evasive"].append(torch.from_numpy(make_batch(training.photos, RESNET18, style, rng, device, suspicion)))
+        state["evasive"].append(
+            torch.from_numpy(make_batch(training.photos, RESNET18, style, rng, device, evasion_loss))
+        )
 
 
 @torch.no_grad()
@@ -160,11 +162,11 @@ def _evidence(network: nn.Module, pictures: Sequence[Picture], device: torch.dev
     return pooled(torch.cat(maps)).cpu()
 
 
-def _validation_scenes(materials: Materials, recipe: Recipe) -> list[Pasted]:
+def _validation_scenes(assets: Assets, recipe: Recipe) -> list[Pasted]:
     """Three scenes a photo, of which one is patched."""
     rng = rng_for(recipe.seed, "validation scenes")
-    count = min(3 * len(materials.photos), MOST_VALIDATION_SCENES)
-    return [make_scene(materials, recipe.scenes, VALIDATION_SIDE, index % 3 == 0, rng) for index in range(count)]
+    count = min(3 * len(assets.photos), MOST_VALIDATION_SCENES)
+    return [make_scene(assets, recipe.scenes, VALIDATION_SIDE, index % 3 == 0, rng) for index in range(count)]
 
 
 def _validation_recall(network: nn.Module, scenes: Sequence[Pasted], device: torch.device) -> float:
@@ -173,21 +175,21 @@ def _validation_recall(network: nn.Module, scenes: Sequence[Pasted], device: tor
     return recall_at(scores[~patched], scores[patched], VALIDATION_FALSE_ALARMS)
 
 
-def _hard_spots(
+def _hard_negatives(
     network: nn.Module, pictures: Sequence[Picture], rng: np.random.Generator, device: torch.device
-) -> list[Spot]:
+) -> list[HardNegative]:
     """The most suspect place in the most suspect eighth of the pictures, each seen at a random size."""
     width = pick((192, 288, 384), rng)
     height = pick((192, 288), rng)
     chosen = rng.permutation(len(pictures))[:MINED_PICTURES].tolist()
     maps = _evidence(network, [resize(pictures[index], width, height) for index in chosen], device)
     peaks, places = maps.flatten(1).max(1)
-    spots = []
+    negatives = []
     for rank in peaks.argsort(descending=True)[: -(-len(chosen) // 8)].tolist():
         row, column = divmod(int(places[rank]), maps.shape[2])
         down = pictures[chosen[rank]].shape[0] / height
         across = pictures[chosen[rank]].shape[1] / width
         x = (column + 0.5) * STRIDE * across
         y = (row + 0.5) * STRIDE * down
-        spots.append(Spot(chosen[rank], x, y, (down * across) ** -0.5))
-    return spots
+        negatives.append(HardNegative(chosen[rank], x, y, (down * across) ** -0.5))
+    return negatives

@@ -59,15 +59,15 @@ def _verifying(encoder: EncoderFiles, verifier: Verifier) -> onnx.GraphProto:
     )
     leaving = _branch("early_answer", [helper.make_node("Identity", ["early/logits"], ["early_answer"])])
     judging = _branch(
-        "opinion",
+        "verifier_logit",
         [
             helper.make_node("Concat", ["extent", "front/features"], ["early_row"], axis=1),
             _part("early", _exported(verifier.early), {"row": "early_row"}),
             _constant("low", np.float32(low)),
             _constant("high", np.float32(high)),
             helper.make_node("Clip", ["early/logits", "low", "high"], ["clipped"]),
-            helper.make_node("Equal", ["early/logits", "clipped"], ["doubtful"]),
-            helper.make_node("If", ["doubtful"], ["opinion"], then_branch=deeper, else_branch=leaving),
+            helper.make_node("Equal", ["early/logits", "clipped"], ["undecided"]),
+            helper.make_node("If", ["undecided"], ["verifier_logit"], then_branch=deeper, else_branch=leaving),
         ],
     )
     describing = _branch("description", [helper.make_node("Identity", ["front/tokens"], ["description"])])
@@ -76,9 +76,8 @@ def _verifying(encoder: EncoderFiles, verifier: Verifier) -> onnx.GraphProto:
 
 
 def _exported(head: Head) -> onnx.ModelProto:
-    return export_module(
-        head, torch.ones(1, 1 + len(head.mean)), "row", "logits", optimise=False
-    )  # So that the weights keep their names.
+    example = torch.ones(1, 1 + len(head.mean))
+    return export_module(head, example, "row", "logits", optimise=False)  # So that the weights keep their names.
 
 
 def _constant(name: str, value: object) -> onnx.NodeProto:

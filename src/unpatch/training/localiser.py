@@ -21,7 +21,8 @@ class Localiser(nn.Module):
         self.normalise = Normalise.like(backbone)
         self.fine = nn.Sequential(backbone.conv_stem, backbone.bn1, *backbone.blocks[:2])
         self.coarse = backbone.blocks[2]
-        self.from_fine, self.from_coarse = nn.Conv2d(64, 32, 1), _block(96, 32, 1)
+        self.from_fine = nn.Conv2d(64, 32, 1)
+        self.from_coarse = _block(96, 32, 1)
         self.head = nn.Sequential(_block(32, 32, 3, groups=32), _block(32, 32, 1), nn.Conv2d(32, 1, 1))
 
     def forward(self, pixels: Tensor) -> Tensor:

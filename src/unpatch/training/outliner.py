@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from unpatch.detector.detector_file import Pyramid
-from unpatch.detector.localising import suspicion_maps
+from unpatch.detector.localising import evidence_maps
 from unpatch.detector.outlining import outliner_inputs
 from unpatch.detector.session import Graph, Network
 from unpatch.detector.windows import window
@@ -18,7 +18,7 @@ from unpatch.models.compute import fast_precision, prepare_for_training
 from unpatch.models.export import export_module
 from unpatch.progress import Progress
 from unpatch.storage.writing import replacing, write_bytes
-from unpatch.synthesis.materials import Materials
+from unpatch.synthesis.assets import Assets
 from unpatch.synthesis.sampling import pick
 from unpatch.synthesis.scenes import make_scene
 from unpatch.threats import rng_for
@@ -79,7 +79,7 @@ class OutliningStage:
 
 
 def fit_outliner(
-    materials: Materials,
+    assets: Assets,
     recipe: Recipe,
     pyramid: Pyramid,
     localiser: Network,
@@ -98,7 +98,7 @@ def fit_outliner(
     with tempfile.TemporaryFile(dir=checkpoint.parent) as file:
         examples = np.memmap(file, np.uint8, "w+", shape=(count, SIDE, SIDE, 5))
     for index in range(count):
-        examples[index] = _example(materials, recipe, pyramid, localiser, rng)
+        examples[index] = _example(assets, recipe, pyramid, localiser, rng)
         progress("Cutting outlines", index + 1, count)
     prepare_for_training(network, device)
     adam = torch.optim.AdamW(network.parameters(), PEAK_RATE, weight_decay=0.02, fused=True)
@@ -120,13 +120,13 @@ def fit_outliner(
 
 
 def _example(
-    materials: Materials, recipe: Recipe, pyramid: Pyramid, localiser: Network, rng: np.random.Generator
+    assets: Assets, recipe: Recipe, pyramid: Pyramid, localiser: Network, rng: np.random.Generator
 ) -> np.ndarray:
-    """A window on the top candidate of a patched scene: its colours, its rough mask and its true one."""
+    """A window on the top proposal of a patched scene: its colours, its rough mask and its true one."""
     while True:
-        scene = make_scene(materials, recipe.scenes, pick(recipe.verifier.scene_sides, rng), True, rng)
-        [suspicion] = suspicion_maps([scene.picture], pyramid, localiser)
-        region = suspicion.strongest().region(score=1)
+        scene = make_scene(assets, recipe.scenes, pick(recipe.verifier.scene_sides, rng), True, rng)
+        [maps] = evidence_maps([scene.picture], pyramid, localiser)
+        region = maps.strongest().region(score=1)
         box, pixels, rough = outliner_inputs(scene.picture, region, SIDE)
         truth = window(scene.mask.astype(np.uint8) * 255, box, SIDE)
         if (truth[rough > 127] > 127).any():

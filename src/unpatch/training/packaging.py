@@ -15,7 +15,7 @@ from unpatch.errors import UnpatchError
 from unpatch.media import Picture, resize_short_side
 from unpatch.parallel import ordered_map
 from unpatch.scanning.calibration import calibrated
-from unpatch.synthesis.materials import Materials
+from unpatch.synthesis.assets import Assets
 from unpatch.synthesis.pictures import MAX_SHORT_SIDE
 from unpatch.synthesis.sampling import pick
 from unpatch.threats import NOISES, add_noise, paper_crop, rng_for
@@ -58,30 +58,30 @@ class _TorchVerifier(nn.Module):
 
 def load_verifier(scanner: Scanner) -> nn.Module | None:
     """A detector's verifier, back in torch. None if it has none, or one of format 1, whose encoder is unnamed."""
-    stored = {name[5:]: torch.tensor(values) for name, values in stored_tensors(scanner.path) if name[:5] == "full/"}
-    if "mean" not in stored:
+    stored = dict(stored_tensors(scanner.path))
+    if "full/mean" not in stored:
         return None
     recipe = VerifierRecipe(**scanner.info.provenance["verifier"])
-    head = Head(torch.zeros(2, 1 + len(stored["mean"])), recipe)
-    head.load_state_dict({name: stored[name] for name in head.state_dict()})
+    head = Head(torch.zeros(2, 1 + len(stored["full/mean"])), recipe)
+    head.load_state_dict({name: torch.tensor(stored[f"full/{name}"]) for name in head.state_dict()})
     return _TorchVerifier(recipe, head).eval()
 
 
-def with_size_allowance(graph: bytes, info: DetectorInfo, validation: Materials) -> DetectorInfo:
+def with_size_allowance(graph: bytes, info: DetectorInfo, validation: Assets) -> DetectorInfo:
     """The highest of many exponential-tailed scores grows by the tail's scale for each e-fold more of them."""
     crops = _evidence(graph, info, map(paper_crop, validation.photos))
     tail = np.sort(crops)[-max(2, round(len(crops) * _TAIL)) :]
     return replace(info, size_slope=round(float((tail[1:] - tail[0]).mean()), 3))
 
 
-def with_threshold(graph: bytes, info: DetectorInfo, validation: Materials, recipe: Recipe) -> DetectorInfo:
+def with_threshold(graph: bytes, info: DetectorInfo, validation: Assets, recipe: Recipe) -> DetectorInfo:
     """Measured on the validation pictures, through the real scanner."""
     evidence = _evidence(graph, info, _views(validation, rng_for(recipe.seed, "calibration")))
     # Few photos cannot vouch for the usual rate. The detector then carries the lowest that they can.
     return calibrated(info, evidence, max(recipe.false_alarm_rate, 1 / (len(evidence) + 1)))
 
 
-def _views(validation: Materials, rng: np.random.Generator) -> Iterator[Picture]:
+def _views(validation: Assets, rng: np.random.Generator) -> Iterator[Picture]:
     """Each picture three times: as a 224 px crop, whole at some size up to the finest scale, and once more."""
     for picture in validation.clean_pictures:
         yield paper_crop(picture)

@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from unpatch import defaults
 from unpatch.detector.detector_file import DetectorInfo, ModelSource, detector_path, write_detector
 from unpatch.detector.session import Graph
 from unpatch.errors import UnpatchError
@@ -18,8 +19,8 @@ from unpatch.models.export import export_onnx
 from unpatch.progress import Progress, silent
 from unpatch.storage.tables import write_table
 from unpatch.storage.writing import claim_folder, refuse_to_replace
+from unpatch.synthesis.assets import Assets, gather
 from unpatch.synthesis.bank import make_bank
-from unpatch.synthesis.materials import Materials, gather
 from unpatch.synthesis.people import find_people
 from unpatch.synthesis.pictures import Entry, fingerprint_of, load_harmless, load_photos, load_real_patches, pixels_of
 from unpatch.training.encoder import Encoder, export_encoder
@@ -45,11 +46,11 @@ def train(
     recipe: Recipe | None = None,
     patches: Folder | None = None,
     start_from: ModelSource | None = None,
-    device: str = "auto",
+    device: str = defaults.LAB_DEVICE,
     progress: Progress = silent,
     harmless: Folder | None = None,
 ) -> list[Path]:
-    """Writes the detector to `out`, and its localiser alone beside it as NAME-fast.onnx. Returns their paths.
+    """Writes the detector to `out`, and its localiser alone beside it as NAME-fast.onnx.
 
     Args:
         photos: clean photos. A quarter are kept back for validation.
@@ -60,6 +61,12 @@ def train(
         device: "auto", "cpu" or "cuda".
         progress: called with the stage, the units done and their total.
         harmless: pictures that look like patches and are none. Folders are kept back as for `patches`.
+
+    Returns:
+        The paths written.
+
+    Raises:
+        UnpatchError: if the photos are too few, or `out` or its `.work` folder holds another run.
     """
     path = Path(out)
     recipe = recipe or Recipe()
@@ -86,7 +93,7 @@ def train(
     # First, in case its weights cannot be had.
     encoder_files = export_encoder(recipe.verifier, work) if recipe.windows else None
 
-    training, validation = _materials(pictures, recipe, work, where, progress)
+    training, validation = _assets(pictures, recipe, work, where, progress)
     fitted = fit_localiser(network, training, validation, recipe, work / "localiser.pt", where, progress)
     provenance = {"unpatch": version("unpatch"), **settings, **_counts(pictures), "validation_recall": fitted.history}
     localiser = export_onnx(fitted.localiser, "logits", optimise=False)
@@ -100,13 +107,13 @@ def train(
     encoder = Encoder(encoder_files)
     outliner = fit_outliner(training, recipe, network.pyramid, Graph(fast), work / "outliner.pt", where, progress)
     stages = (Graph(fast), OutliningStage(outliner, work / "outliner.onnx"), encoder)
-    maker = WindowMaker(replace(training, hard_spots=fitted.hard_spots), recipe, network.pyramid, *stages)
+    maker = WindowMaker(replace(training, hard_negatives=fitted.hard_negatives), recipe, network.pyramid, *stages)
     examples = maker.collect(max(_FEWEST_WINDOWS, recipe.windows), work / "training windows", progress)
     count = max(_FEWEST_WINDOWS, round(recipe.windows * _VALIDATION_WINDOWS))
-    held_out = replace(maker, materials=validation).collect(count, work / "validation windows", progress)
+    held_out = replace(maker, assets=validation).collect(count, work / "validation windows", progress)
     verifier = fit_verifier(examples, held_out, encoder.early_width, info.calibration, recipe)
     graph = join_stages(localiser, encoder_files, verifier, outliner)
-    info = with_threshold(graph, replace(info, second_look=verifier.second_look), validation, recipe)
+    info = with_threshold(graph, replace(info, verifier=verifier.rule), validation, recipe)
     write_detector(graph, info, path)
     return [path, fast]
 
@@ -117,19 +124,21 @@ def _load(folders: dict[str, Any], scratch: Path) -> dict[str, list[Entry]]:
     return {kind: loaders[kind](list_pictures(folder), scratch) if folder else [] for kind, folder in folders.items()}
 
 
-def _materials(
+def _assets(
     pictures: dict[str, list[Entry]], recipe: Recipe, work: Path, device: torch.device, progress: Progress
-) -> Sequence[Materials]:
+) -> Sequence[Assets]:
     """For training, and for validation."""
-    photos, harmless, patches = pictures["photos"], pictures["harmless"], pictures["patches"]
+    photos = pictures["photos"]
+    harmless = pictures["harmless"]
+    patches = pictures["patches"]
     backgrounds = pixels_of(photos, "training")
     bank = make_bank(backgrounds, recipe.bank, recipe.styles, recipe.seed, work / "bank", device, progress)
-    materials = []
+    assets = []
     for split in ("training", "validation"):
         clean = pixels_of(photos, split) + pixels_of(harmless, split)
         people = find_people(clean, work / "people" / split, device, progress)
-        materials.append(gather(split, photos, harmless, patches, bank, people, recipe.scenes, recipe.seed))
-    return materials
+        assets.append(gather(split, photos, harmless, patches, bank, people, recipe.scenes, recipe.seed))
+    return assets
 
 
 def _counts(pictures: dict[str, list[Entry]]) -> dict[str, int]:

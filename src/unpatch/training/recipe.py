@@ -10,6 +10,8 @@ from unpatch.synthesis.styles import STYLES, Style
 
 @dataclass(frozen=True)
 class VerifierRecipe:
+    """The verifier's encoder, windows and heads."""
+
     encoder: str = "vit_base_patch14_dinov2.lvd142m"
     """One of timm's vision transformers. It stays frozen: fine-tuned on so few patches, it carries over less."""
     side: int = 112
@@ -33,7 +35,7 @@ class VerifierRecipe:
     dropout: float = 0.3
     epochs: int = 15
     weight_decay: float = 0.1
-    look_share: float = 0.4
+    verified_share: float = 0.4
     """Of clean pictures."""
     smallness_slope: float = 2.0
     grain_slope: float = 2.0
@@ -42,6 +44,8 @@ class VerifierRecipe:
 
 @dataclass(frozen=True)
 class Recipe:
+    """All that decides a detector, beside its pictures."""
+
     bank: int = defaults.BANK_PATCHES
     """Patches to optimise."""
     steps: int = defaults.LOCALISER_STEPS

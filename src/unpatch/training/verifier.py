@@ -1,4 +1,4 @@
-"""The verifier: two small heads on the frozen encoder, and the rule by which its opinion counts."""
+"""The verifier: two small heads on the frozen encoder, and the rule by which its logit counts."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from torch import Tensor, nn
 from torch.nn import functional
 
-from unpatch.detector.detector_file import SecondLook
+from unpatch.detector.detector_file import VerifierRule
 from unpatch.training.recipe import Recipe, VerifierRecipe
 from unpatch.training.schedule import learning_rate
 
@@ -52,7 +52,7 @@ class Verifier:
     full: Head
     exits: tuple[float, float]
     """An early logit outside this range is the answer."""
-    second_look: SecondLook
+    rule: VerifierRule
 
 
 def fit_verifier(
@@ -62,24 +62,24 @@ def fit_verifier(
     early = fit_head(training, early_width, recipe)
     full = fit_head(training, None, recipe)
     early_logits = logits_of(early, validation)
-    opinions = logits_of(full, validation).clip(-LIMIT, LIMIT)
+    full_logits = logits_of(full, validation).clip(-LIMIT, LIMIT)
     evidence = validation["evidence"]
     patched = validation["patched"]
-    accepted = patched & (opinions >= np.median(opinions))
+    accepted = patched & (full_logits >= np.median(full_logits))
     low = np.quantile(early_logits[accepted if accepted.any() else patched], PATCHES_LOST_EARLY)
     high = np.quantile(early_logits[~patched], 1 - HARMLESS_ACCEPTED_EARLY)
-    of_localiser, of_verifier = LogisticRegression().fit(np.c_[evidence, opinions], patched).coef_[0]
-    second_look = SecondLook(
+    of_localiser, of_verifier = LogisticRegression().fit(np.c_[evidence, full_logits], patched).coef_[0]
+    rule = VerifierRule(
         side=recipe.verifier.side,
-        doubt=_rounded(np.quantile(clean_evidence, 1 - recipe.verifier.look_share)),
-        sure=_rounded(max(np.quantile(evidence[~patched], 1 - HARMLESS_ACCEPTED_UNSEEN), *clean_evidence)),
+        reject_below=_rounded(np.quantile(clean_evidence, 1 - recipe.verifier.verified_share)),
+        accept_above=_rounded(max(np.quantile(evidence[~patched], 1 - HARMLESS_ACCEPTED_UNSEEN), *clean_evidence)),
         weight=_rounded(np.clip(of_verifier / max(of_localiser, 1e-3), *WEIGHTS)),
         limit=LIMIT,
         context=recipe.verifier.context,
         smallness_slope=recipe.verifier.smallness_slope,
         grain_slope=recipe.verifier.grain_slope,
     )
-    return Verifier(early, full, (_rounded(min(low, 0)), _rounded(max(high, 0))), second_look)
+    return Verifier(early, full, (_rounded(min(low, 0)), _rounded(max(high, 0))), rule)
 
 
 def fit_head(windows: np.ndarray, width: int | None, recipe: Recipe) -> Head:

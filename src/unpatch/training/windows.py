@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from unpatch.detector.detector_file import Pyramid
-from unpatch.detector.localising import suspicion_maps
+from unpatch.detector.localising import evidence_maps
 from unpatch.detector.outlining import outlined
 from unpatch.detector.session import Network, Stages
 from unpatch.detector.windows import extent_of, window, window_box
@@ -15,7 +15,7 @@ from unpatch.media import resize_short_side
 from unpatch.parallel import ordered_map
 from unpatch.progress import Progress
 from unpatch.storage.writing import write_array
-from unpatch.synthesis.materials import Materials
+from unpatch.synthesis.assets import Assets
 from unpatch.synthesis.sampling import pick
 from unpatch.synthesis.scenes import make_scene
 from unpatch.synthesis.variations import recolour
@@ -28,7 +28,7 @@ SHARD = 250  # windows to a file
 
 @dataclass(frozen=True)
 class WindowMaker:
-    materials: Materials
+    assets: Assets
     recipe: Recipe
     pyramid: Pyramid
     localiser: Network
@@ -61,22 +61,22 @@ class WindowMaker:
         """The most suspect place's record, unless it holds a sliver of a patch."""
         how = self.recipe.verifier
         scenes = self._scenes(patched, rng)
-        maps = suspicion_maps([scene.picture for scene in scenes], self.pyramid, self.localiser)
-        scene, suspicion = max(zip(scenes, maps, strict=True), key=lambda pair: pair[1].peak)
-        candidate = suspicion.strongest()
-        box = window_box(outlined(scene.picture, candidate.region(score=1), self.outliner).box, how.context)
+        each_scenes = evidence_maps([scene.picture for scene in scenes], self.pyramid, self.localiser)
+        scene, maps = max(zip(scenes, each_scenes, strict=True), key=lambda pair: pair[1].peak)
+        proposal = maps.strongest()
+        box = window_box(outlined(scene.picture, proposal.region(score=1), self.outliner).box, how.context)
         cover = window(scene.mask.astype(np.uint8), box, 32)[8:24, 8:24].mean()
         if cover == 0 or cover > how.least_cover:
             features = self.encoder.features(window(scene.picture, box, how.side))
-            yield features, extent_of(box).item(), candidate.evidence, cover > 0
+            yield features, extent_of(box).item(), proposal.evidence, cover > 0
 
     def _scenes(self, patched: bool, rng: np.random.Generator) -> list[Pasted]:
         how = self.recipe.verifier
         if patched or rng.random() > how.whole_pictures:
             side = pick(how.scene_sides, rng)
             tries = 1 if patched else pick(how.harmless_tries, rng)
-            return [make_scene(self.materials, self.recipe.scenes, side, patched, rng) for _ in range(tries)]
-        pictures = pick((self.materials.photos, self.materials.harmless or self.materials.photos), rng)
+            return [make_scene(self.assets, self.recipe.scenes, side, patched, rng) for _ in range(tries)]
+        pictures = pick((self.assets.photos, self.assets.harmless or self.assets.photos), rng)
         picture = resize_short_side(pick(pictures, rng)[:, :: pick((1, -1), rng)], rng.uniform(*how.whole_sides))
         if rng.random() < self.recipe.scenes.backgrounds.recoloured:
             picture = recolour(picture, self.recipe.scenes.colours, rng)

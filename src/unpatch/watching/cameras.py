@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from unpatch import defaults
 from unpatch.errors import UnpatchError
 from unpatch.media import Picture
 from unpatch.media.addresses import PROTOCOLS, as_stream, is_url
 
-RATE = 5.0
 _FASTEST_RATE = 120
 _BLANK = (128, 128, 128)
 
@@ -20,9 +20,15 @@ Zone = Sequence[float] | Sequence[Sequence[float]]
 
 @dataclass(frozen=True)
 class Camera:
+    """A stream at `url`, under a `name` that its alerts carry. Zones in `ignore` are never scanned.
+
+    Raises:
+        UnpatchError: if the address, the rate or a zone is malformed.
+    """
+
     name: str
     url: str
-    rate: float = RATE
+    rate: float = defaults.CAMERA_RATE
     """Frames to scan each second."""
     ignore: Sequence[Zone] = ()
     frozen_after: float = 30

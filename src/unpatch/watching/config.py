@@ -10,6 +10,8 @@ from typing import Any
 from urllib.parse import quote
 
 from unpatch.errors import UnpatchError, naming_the_cause
+from unpatch.media.addresses import as_stream, is_url, with_streams_named
+from unpatch.storage.tables import read_text
 from unpatch.watching.cameras import Camera
 
 FORMAT_VERSION = 1
@@ -20,13 +22,25 @@ _SHARED = ("rate", "frozen_after")
 
 @dataclass(frozen=True, repr=False)
 class Config:
+    """The `cameras`, and the addresses of a `webhook` and of an `mqtt` broker."""
+
     cameras: list[Camera]
     webhook: str | None = None
     mqtt: str | None = None
 
 
 def read_config(path: str | os.PathLike[str]) -> Config:
-    """In its addresses, `${NAME}` stands for that environment variable."""
+    """Reads a TOML file of cameras. In its addresses, `${NAME}` stands for that environment variable.
+
+    Args:
+        path: the file.
+
+    Returns:
+        Its cameras and receivers.
+
+    Raises:
+        UnpatchError: if it is malformed, or a variable is not set.
+    """
     with naming_the_cause(path):
         table = _read_toml(Path(path))
         if table.get("format_version", FORMAT_VERSION) != FORMAT_VERSION:
@@ -39,13 +53,19 @@ def read_config(path: str | os.PathLike[str]) -> Config:
         return Config(cameras, **{key: _address(table, key) for key in ("webhook", "mqtt") if key in table})
 
 
+def config_for(sources: list[str]) -> Config:
+    """From stream URLs, or from the name of one TOML file."""
+    if all(map(is_url, sources)):
+        streams = map(as_stream, with_streams_named(dict.fromkeys(sources)))
+        return Config([Camera(f"{stream}", stream) for stream in streams])
+    if len(sources) > 1 or not sources[0].lower().endswith(".toml"):
+        raise UnpatchError("give stream URLs, or one file whose name ends in .toml; `unpatch scan` reads video files")
+    return read_config(sources[0])
+
+
 def _read_toml(path: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise UnpatchError(error.strerror) from error
-    except UnicodeDecodeError:
-        raise UnpatchError("it is not UTF-8 text; save it as UTF-8") from None
+        return tomllib.loads(read_text(path))
     except tomllib.TOMLDecodeError as error:
         raise UnpatchError(f"it is not valid TOML: {error}") from None  # The error itself holds the file's text.
 
@@ -73,7 +93,8 @@ def _address(table: dict[str, Any], key: str) -> str:
     def value(variable: re.Match[str]) -> str:
         if not os.environ.get(variable[1]):
             raise UnpatchError(f"the environment variable {variable[1]} is not set")
-        before, after = text[: variable.start()], text[variable.end() :]
+        before = text[: variable.start()]
+        after = text[variable.end() :]
         is_login = "://" in before and "@" in after
         # A password may hold any character, and within an address most of them mean something.
         safe = ":" if before.endswith("://") else ""

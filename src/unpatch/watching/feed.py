@@ -35,7 +35,8 @@ class Feed:
 
     def take(self) -> LiveFrame:
         with self._arrived:
-            frame, self._newest = self._newest, None
+            frame = self._newest
+            self._newest = None
         assert frame
         return frame
 
@@ -78,13 +79,11 @@ class Backlog:
         self._seconds = 0.0
 
     def seconds(self, frame: LiveFrame) -> float:
-        earlier, self._latest = self._latest, frame
-        if (
-            earlier is None
-            or earlier.stamp is None
-            or frame.stamp is None
-            or frame.stamp < earlier.stamp - _CLOCK_RESET
-        ):
+        earlier = self._latest
+        self._latest = frame
+        if earlier is None or earlier.stamp is None or frame.stamp is None:
+            return self._seconds
+        if frame.stamp < earlier.stamp - _CLOCK_RESET:
             return self._seconds
         waited = (frame.arrival - earlier.arrival) * (1 - _CLOCK_DRIFT)
         self._seconds = max(0, self._seconds + waited - (frame.stamp - earlier.stamp))

@@ -57,7 +57,8 @@ class PatchAlerts:
         return alerts
 
     def end_all(self, reason: str) -> list[Alert]:
-        over, self._follower.open = self._follower.open, []
+        over = self._follower.open
+        self._follower.open = []
         return self._end(over, reason=reason)
 
     def _end(self, sightings: list[Sighting], **details: object) -> list[Alert]:

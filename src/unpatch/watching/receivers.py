@@ -20,7 +20,14 @@ _LONGEST_RECONNECT = 4  # seconds
 
 
 class Webhook:
-    """Posts each alert as JSON. Any answer but 2xx is a failure. A user and password in the URL go as basic auth."""
+    """Posts each alert as JSON. Any answer but 2xx is a failure.
+
+    Args:
+        url: a user and password in it go as basic auth.
+
+    Raises:
+        UnpatchError: if the address is malformed.
+    """
 
     def __init__(self, url: str) -> None:
         self._name, self._url = _parsed(url, "the webhook", ("http", "https"))
@@ -33,6 +40,7 @@ class Webhook:
         return self._name
 
     def __call__(self, alert: Alert) -> None:
+        """Raises unless the alert was accepted."""
         url = self._url
         connect = http.client.HTTPSConnection if url.scheme == "https" else http.client.HTTPConnection
         target = quote((url.path or "/") + (f"?{url.query}" if url.query else ""), safe="%/?:@!$&'()*+,;=")
@@ -46,7 +54,11 @@ class Webhook:
 class Mqtt:
     """Publishes each alert to PREFIX/events, at QoS 1. PREFIX/available says "online" or "offline".
 
-    The address is `mqtt://USER:PASSWORD@HOST:PORT/PREFIX`, or `mqtts://` for TLS. The prefix is `unpatch` if left out.
+    Args:
+        url: `mqtt://USER:PASSWORD@HOST:PORT/PREFIX`, or `mqtts://` for TLS. The prefix is `unpatch` if left out.
+
+    Raises:
+        UnpatchError: if the address is malformed.
     """
 
     def __init__(self, url: str) -> None:
@@ -75,6 +87,7 @@ class Mqtt:
         return self._name
 
     def __call__(self, alert: Alert) -> None:
+        """Raises unless the broker confirmed the alert."""
         if not self._connected.wait(TIMEOUT):
             raise UnpatchError(self._fault)
         message = self._client.publish(f"{self._prefix}/events", json.dumps(alert), qos=1)
@@ -83,6 +96,7 @@ class Mqtt:
             raise UnpatchError("it did not confirm a message")
 
     def close(self) -> None:
+        """Says "offline", and disconnects."""
         if self._connected.is_set():
             self._client.publish(f"{self._prefix}/available", "offline", qos=1, retain=True)
         self._client.disconnect()

@@ -6,13 +6,13 @@ import re
 import threading
 from pathlib import Path
 
+from unpatch import defaults
 from unpatch.errors import UnpatchError
 from unpatch.media import Picture
 from unpatch.media.saving import encode_jpeg
 from unpatch.storage.writing import write_bytes
 from unpatch.watching.alerts import Episode
 
-MAX_MB = 500.0
 _QUALITY = 92
 _LONGEST_NAME = 40  # characters of a camera's
 _OURS = re.compile(r"\d{8}T\d{6}Z-[0-9a-f]{12}-[\w-]*\.jpg")
@@ -21,9 +21,17 @@ _LOG = logging.getLogger(__name__)
 
 
 class Snapshots:
-    """Past `max_mb` the oldest are deleted, those of earlier runs included. Other files are never touched."""
+    """Keeps each event's best frame.
 
-    def __init__(self, folder: str | os.PathLike[str], max_mb: float = MAX_MB) -> None:
+    Args:
+        folder: for the pictures. Other files in it are never touched.
+        max_mb: past this the oldest are deleted, those of earlier runs included.
+
+    Raises:
+        UnpatchError: if the room is not positive.
+    """
+
+    def __init__(self, folder: str | os.PathLike[str], max_mb: float = defaults.SNAPSHOTS_MB) -> None:
         if not max_mb > 0:
             raise UnpatchError(f"the room for snapshots must be above 0 MB, not {max_mb}")
         self.folder = Path(folder)

@@ -40,7 +40,21 @@ def watch(
     snapshots: Snapshots | None = None,
     stop: threading.Event | None = None,
 ) -> Watched:
-    """Sends each receiver an alert when a patch or a camera's fault starts or ends, until `stop` is set or Ctrl-C."""
+    """Watches cameras until `stop` is set, or Ctrl-C.
+
+    Args:
+        cameras: each with a name of its own.
+        receivers: each is called with an alert when a patch or a camera's fault starts or ends.
+        scanner: decides the detector and the cores.
+        snapshots: where each event's best frame is saved.
+        stop: ends the watch, from another thread.
+
+    Returns:
+        The frames scanned, and the alerts that were never delivered.
+
+    Raises:
+        UnpatchError: if there is no camera, or two share a name. A camera's own faults are alerts.
+    """
     import_av()
     if not cameras or len({camera.name for camera in cameras}) < len(cameras):
         raise UnpatchError("give at least one camera, and each a name of its own")
@@ -52,7 +66,7 @@ def watch(
             for outbox in outboxes:
                 outbox.put(alert)
 
-    job = _Job(scanner, threading.Semaphore(scanner.threads), snapshots, send, stop or threading.Event(), Watched())
+    job = _Job(scanner, threading.Semaphore(scanner.workers), snapshots, send, stop or threading.Event(), Watched())
     scanner.on_one_thread()  # Loaded here, and so only once.
     with ThreadPoolExecutor(len(cameras), "unpatch camera") as pool:
         running = [pool.submit(_watch_camera, job, camera) for camera in cameras]

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from unpatch.defences.interface import Answer
 from unpatch.defences.masks import Mask, MaskedModel, Masking
-from unpatch.detector.findings import Box
+from unpatch.media import Box
 
 SPLITS = (3, 2, 2)
 """Masks a side, at each level of the search."""
@@ -18,7 +18,7 @@ def plausible_ranks(classes: int) -> int:
     return 1 + classes // _CLASSES_PER_RANK
 
 
-def cross_examine(model: MaskedModel, patch_size: int, suspect: Box | None = None) -> Answer:
+def search_masks(model: MaskedModel, patch_size: int, suspect: Box | None = None) -> Answer:
     """The model's answer, unless a small mask takes away all support for it. Then that mask stays on, and so on.
 
     Whichever mask hides the patch, so does one at each finer level. So the answer that is returned is plausible on
@@ -47,11 +47,10 @@ class _Search:
     def refutations(self, masks: list[Mask], splits: tuple[int, ...]) -> Iterator[tuple[Masking, Tensor]]:
         """The finest maskings under which the claim falls, each with its scores."""
         masks = sorted(masks, key=self._distance)
-        for group in (masks[:1], masks[1:]) if self._suspect else (masks,):
+        for group in (masks[:1], masks[1:]) if self._suspect and len(masks) > 1 else (masks,):
             maskings = [(*self._kept_on, mask.box) for mask in group]
-            for mask, masking, scores in zip(
-                group, maskings, self._model.scores(maskings) if group else [], strict=True
-            ):
+            answers = self._model.scores(maskings)
+            for mask, masking, scores in zip(group, maskings, answers, strict=True):
                 self.unanimous &= int(scores.argmax()) == self._claim
                 if mask.box in self._kept_on or (scores > scores[self._claim]).sum() < plausible_ranks(len(scores)):
                     continue
@@ -63,5 +62,6 @@ class _Search:
     def _distance(self, mask: Mask) -> float:
         if self._suspect is None:
             return 0
-        offsets = [own - suspect for own, suspect in zip(mask.box, self._suspect, strict=True)]
-        return abs(offsets[0] + offsets[2]) + abs(offsets[1] + offsets[3])
+        x, y = mask.box.centre
+        suspect_x, suspect_y = self._suspect.centre
+        return abs(x - suspect_x) + abs(y - suspect_y)

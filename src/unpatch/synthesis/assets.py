@@ -18,25 +18,25 @@ _MOST_LOOKALIKES = 3000
 
 
 @dataclass(frozen=True)
-class Spot:
+class HardNegative:
     """A place in a clean picture that the detector took for a patch."""
 
     picture: int
-    """Its index in `Materials.clean_pictures`."""
+    """Its index in `Assets.clean_pictures`."""
     x: float
     y: float
     zoom: float
 
 
 @dataclass(frozen=True)
-class Materials:
+class Assets:
     photos: Sequence[Picture]
     bank: Sequence[np.ndarray]
     lookalikes: Sequence[np.ndarray]
     harmless: Sequence[Picture] = ()
     real_patches: Sequence[np.ndarray] = ()
     people: Sequence[Person] = ()
-    hard_spots: Sequence[Spot] = ()
+    hard_negatives: Sequence[HardNegative] = ()
 
     @property
     def clean_pictures(self) -> list[Picture]:
@@ -55,8 +55,8 @@ def gather(
     people: Sequence[Person],
     recipe: SceneRecipe,
     seed: int,
-) -> Materials:
-    """One split's materials. `people` are those of its own pictures."""
+) -> Assets:
+    """One split's assets. `people` are those of its own pictures."""
     pictures = pixels_of(photos, split)
     held_out = split == "validation"
     patches = [patch for index, patch in enumerate(bank) if (index % BANK_HELD_OUT_EVERY == 0) == held_out]
@@ -64,7 +64,7 @@ def gather(
     count = min(2 * len(pictures), _MOST_LOOKALIKES)
     lookalikes = [make_lookalike(pictures, recipe.lookalike_kinds, rng) for _ in range(count)]
     real = _balanced([entry for entry in real_patches if entry.split == split])
-    return Materials(pictures, patches, lookalikes, pixels_of(harmless, split), real, people)
+    return Assets(pictures, patches, lookalikes, pixels_of(harmless, split), real, people)
 
 
 def _balanced(patches: Sequence[Entry]) -> list[np.ndarray]:
