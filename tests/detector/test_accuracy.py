@@ -33,7 +33,7 @@ def test_it_finds_the_thirty_known_patches_and_leaves_their_photos_alone(scanner
 
 def test_its_masks_are_tight(scanner):
     images = [pasted(number, patch) for number, patch in enumerate(known_patches())]
-    assert np.mean([iou(scanner.scan(image.picture).mask, image.mask) for image in images]) > 0.86
+    assert np.mean([iou(scanner.scan(image.picture).mask, image.mask) for image in images]) > 0.92
 
 
 def test_a_print_in_a_dim_room_scores_nearly_as_it_does_in_a_bright_one(scanner):

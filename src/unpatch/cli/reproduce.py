@@ -37,6 +37,7 @@ def reproduce(
     object_photos: Annotated[
         int, Option(min=1, help="At most this many for the object detectors.")
     ] = defaults.PAPER_ATTACKED_PHOTOS,
+    no_defence: Annotated[bool, Option("--no-defence", help="Leave out the table of models behind unpatch.")] = False,
     quick: Annotated[bool, Option("--quick", help="A handful of photos, to check a setup in minutes.")] = False,
     part: Annotated[
         list[str] | None, Option(help="Only features, detection, classifiers or objects. Repeatable.")
@@ -66,6 +67,7 @@ def reproduce(
             heavy_photos=heavy_photos,
             object_photos=object_photos,
             parts=tuple(part or PARTS),
+            defended=() if no_defence else study.Plan.defended,
             seed=seed,
             precision=precision,
         )
