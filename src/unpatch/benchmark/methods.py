@@ -13,7 +13,7 @@ from unpatch.benchmark.cache import FeatureCache
 from unpatch.benchmark.finetuning import BASELINES, FineTuned, split_baseline
 from unpatch.benchmark.pairs import CLASSIFIERS, Pair
 from unpatch.benchmark.protocol import Detector, Method
-from unpatch.benchmark.windows import Windows, window_encoder
+from unpatch.benchmark.windows import MARGIN, Windows, window_encoder
 from unpatch.detector import Scanner
 from unpatch.errors import UnpatchError
 from unpatch.importing import import_named
@@ -67,6 +67,7 @@ class MethodMaker:
         pooling = ""
         if base == "windows":
             encoder = window_encoder(self.pretrained)
+            pooling = f"margin {MARGIN}"  # So that scores from another threshold are not reused.
             make = partial(Windows, encoder, self.features, self.seed)
         elif base.removeprefix("finetune-") in BASELINES and base.startswith("finetune-"):
             encoder, top, width = split_baseline(base.removeprefix("finetune-"), self.pretrained)

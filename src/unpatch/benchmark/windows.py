@@ -28,6 +28,7 @@ _STRIDE = 8
 INVERSE_PENALTY = 0.1
 BASELINE = 0.4  # Noise moves every window's score, so this share of the picture's median score is taken off.
 FALSE_ALARMS = 0.01
+MARGIN = 0.05  # of the way on to a typical patch's score. New photos score higher than those that were fitted.
 _GRAIN_LEVELS = 4
 _NOISY_COPIES = 2
 _COVERED = 0.75
@@ -66,6 +67,8 @@ class Windows:
         used = some_clean | (cover >= min(_COVERED, cover.max() * _COVERED))
         self.classifier.fit(features[used], cover[used] > 0)
         self._calibrate([picture for picture, patched in zip(pictures, labels, strict=True) if not patched])
+        with_patches = [picture for picture, patched in zip(pictures, labels, strict=True) if patched]
+        self._thresholds += MARGIN * np.median(self.score(with_patches))
 
     def score(self, pictures: Sequence[Picture]) -> np.ndarray:
         grain = self.cache.features(self.encoder, "grain", pictures)
@@ -79,7 +82,7 @@ class Windows:
         scores = self.cache.score(self.encoder, "windows", clean + copies, self._highest)
         levels = np.array_split(grain.argsort(), min(_GRAIN_LEVELS, len(clean)))
         self._grains = [np.median(grain[level]) for level in levels]
-        self._thresholds = [np.quantile(scores[level], 1 - FALSE_ALARMS) for level in levels]
+        self._thresholds = np.array([np.quantile(scores[level], 1 - FALSE_ALARMS) for level in levels])
 
     def _highest(self, features: np.ndarray) -> np.ndarray:
         scores = features @ self.classifier.coef_[0].astype(np.float32)
