@@ -47,7 +47,7 @@ def _render(
 ) -> bytes:
     # Without parse_math, a dollar sign in a user's file name stays text.
     with matplotlib.rc_context({"axes.prop_cycle": cycler(color=_COLOURS), "text.parse_math": False}):
-        figure = Figure((max(9, min(12, 5.5 * len(panels))), 4.2), dpi=100, layout="constrained")
+        figure = Figure((max(9, 2.6 + 4.2 * len(panels)), 4.2), dpi=100, layout="constrained")
         row = figure.subplots(1, len(panels), sharey=True, squeeze=False)[0]
         for axes, (title, series) in zip(row, panels.items(), strict=True):
             draw(axes, series, list(dict.fromkeys(place for values in series.values() for place in values)))
