@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -67,10 +68,11 @@ def reproduce(
             heavy_photos=heavy_photos,
             object_photos=object_photos,
             parts=tuple(part or PARTS),
-            defended=() if no_defence else study.Plan.defended,
             seed=seed,
             precision=precision,
         )
+        if no_defence:
+            plan = replace(plan, defended=())
         found = study.reproduce(plan.quick() if quick else plan, out, cache, device, progress)
     for name, cause in found.not_measured.items():
         shell.say(f"Not measured: {name}, because {cause}")
