@@ -64,10 +64,10 @@ class MethodMaker:
             return Method(name, partial(_Pretrained, scanner), version, learns=False)
         base, *rest = name.split("+")
         make: Callable[[], Detector]
-        pooling = ""
+        variant = ""  # What else decides its scores, so that those of another are not reused.
         if base == "windows":
             encoder = window_encoder(self.pretrained)
-            pooling = f"margin {MARGIN}"  # So that scores from another threshold are not reused.
+            variant = f"margin {MARGIN}"
             make = partial(Windows, encoder, self.features, self.seed)
         elif base.removeprefix("finetune-") in BASELINES and base.startswith("finetune-"):
             encoder, top, width = split_baseline(base.removeprefix("finetune-"), self.pretrained)
@@ -75,6 +75,7 @@ class MethodMaker:
         elif rest and rest[0] in CLASSIFIERS:
             network, pooling = split_spec(base)
             require_pooling(encoder := self._load(network), pooling)
+            variant = pooling
             make = partial(Pair, encoder, pooling, rest.pop(0), self.features, self.seed)
         elif ":" in name and not rest:
             return Method(name, import_named(name))
@@ -87,7 +88,7 @@ class MethodMaker:
         allowed = ["noise"] if base == "windows" else list(AUGMENTATIONS)
         if len(rest) > 1 or not set(rest) <= set(allowed):
             raise UnpatchError(f"{name}: the augmentation must be one of {', '.join(allowed)}")
-        version = repr((encoder.fingerprint, pooling, self.features.precision, self.seed))
+        version = repr((encoder.fingerprint, variant, self.features.precision, self.seed))
         return Method(name, (lambda: Augmented(make(), rest[0], self.seed)) if rest else make, version)
 
 

@@ -52,7 +52,7 @@ def clean(
     from unpatch.scanning.editing import cleaning
 
     scanner = shell.load_scanner(model, false_alarm_rate, threads, device, max_megapixels, max_frames)
-    _write(scanner, cleaning(scanner, Denoising(denoise, full_strength)), sources, out, style, "filled")
+    write_copies(scanner, cleaning(scanner, Denoising(denoise, full_strength)), sources, out, style, "filled")
 
 
 def annotate(
@@ -73,7 +73,7 @@ def annotate(
     from unpatch.scanning.editing import ANNOTATING
 
     scanner = shell.load_scanner(model, false_alarm_rate, threads, device, max_megapixels, max_frames)
-    _write(scanner, ANNOTATING, sources, out, style, "outlined")
+    write_copies(scanner, ANNOTATING, sources, out, style, "outlined")
 
 
 def _filter(scanner: "Scanner", sources: list[str], edit: "Edit") -> None:
@@ -86,7 +86,7 @@ def _filter(scanner: "Scanner", sources: list[str], edit: "Edit") -> None:
     sys.stdout.buffer.write(as_one_file(edit_pages(scanner, piped, edit)).content or piped.content)
 
 
-def _write(scanner: "Scanner", edit: "Edit", sources: list[str], out: Path, style: Format, verb: str) -> None:
+def write_copies(scanner: "Scanner", edit: "Edit", sources: list[str], out: Path, style: Format, verb: str) -> None:
     from unpatch.media import OutputNames
     from unpatch.media.addresses import shown_name
     from unpatch.media.discovery import MediaSearch
