@@ -1,4 +1,4 @@
-"""Timings of the dataset, the benchmark, audits and the attack, each beside its peer."""
+"""Timings of the dataset, the benchmark and audits, each beside its peer."""
 
 import sys
 import time
@@ -12,19 +12,12 @@ from timing import Figure, command, python, seconds
 from torchvision import transforms
 
 from unpatch import threats
-from unpatch.attack.objectives import ReachClass
-from unpatch.attack.printable import Recipe, make_patch
-from unpatch.attack.victim import Victim
 from unpatch.benchmark import FeatureCache, Method, run_benchmark
 from unpatch.benchmark.images import Images
 from unpatch.benchmark.pairs import Pair
 from unpatch.media import list_pictures, read_picture, write_png
 from unpatch.models.backbones import Normalise
-from unpatch.models.compute import to_pictures, to_tensor
 from unpatch.models.encoders import Encoder, load_encoder
-from unpatch.threats.pasting import as_rgba
-
-TARGET, WANTED = 954, 0.8  # banana, one of ImageNet-Patch's targets
 
 
 def small_dataset(data, count):
@@ -107,47 +100,6 @@ def run_at_full_size(data, scratch):
     cache = FeatureCache(scratch / "features", "cpu")
     methods = [Method(name, lambda name=name: Pair(encoder, "flat", name, cache)) for name in ("logistic", "svc")]
     run_benchmark(images, methods, scratch / "full", train_patches=["patch4"])
-
-
-def attack(data, scratch):
-    """Both optimise on the same photos, and are judged on 200 others with the paper's placement."""
-    from art.attacks.evasion import AdversarialPatchPyTorch
-    from art.estimators.classification import PyTorchClassifier
-
-    torch.set_num_threads(1), torch.manual_seed(0)
-    victim = Victim("resnet18", data / "imagenet", device="cpu")
-    objective = ReachClass(victim, TARGET)
-
-    def success(patch):
-        return objective.success(objective.attacked(patch)).value
-
-    start = time.perf_counter()
-    patch = make_patch(objective, Recipe(TARGET))
-    ours, our_success = time.perf_counter() - start, success(patch)
-    classifier = PyTorchClassifier(victim.model, torch.nn.CrossEntropyLoss(), (3, 224, 224), 1000, clip_values=(0, 1))
-    options = {"scale_min": 50 / 224 - 1e-3, "scale_max": 50 / 224, "patch_shape": (3, 50, 50), "patch_type": "square"}
-    peer = AdversarialPatchPyTorch(
-        classifier, 22.5, learning_rate=0.05, max_iter=1, batch_size=8, verbose=False, **options
-    )
-    theirs, their_success, rng = 0, 0, np.random.default_rng(0)
-    while their_success < WANTED and theirs < 2 * ours:  # It keeps its patch and its Adam state between calls.
-        photos = to_tensor([victim.photos[index] for index in rng.permutation(len(victim.photos))])
-        start = time.perf_counter()
-        pixels, _ = peer.generate(photos.contiguous().numpy(), np.eye(1000, dtype=np.float32)[[TARGET] * len(photos)])
-        theirs += time.perf_counter() - start
-        their_success = success(threats.Patch("ART", as_rgba(to_pictures(torch.from_numpy(pixels)[None])[0]), TARGET))
-    yield Figure(
-        "attack ResNet-18, 50 px, one core: time",
-        "Python",
-        ours,
-        "s",
-        None,
-        "ART, stopped at 80% or twice our time",
-        theirs,
-    )
-    yield Figure(
-        "attack ResNet-18, 50 px, one core: success", "Python", our_success, "share", None, "ART by then", their_success
-    )
 
 
 if __name__ == "__main__":

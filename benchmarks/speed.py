@@ -9,6 +9,7 @@ import tempfile
 from dataclasses import asdict
 from pathlib import Path
 
+import attacking
 import research
 import reviewing
 import scanning
@@ -24,7 +25,8 @@ GROUPS = {
         *(scanning.startup, scanning.sizes, scanning.cleaning, scanning.folders, scanning.video),
         *(service.service, watching.watching, watching.stillness, watching.outages, watching.endurance),
         *(reviewing.review, reviewing.teaching),
-        *(research.dataset, research.encoding, research.audits, research.attack, research.memory),
+        *(research.dataset, research.encoding, research.audits, research.memory),
+        *(attacking.attack, attacking.guarding),
     )
 }
 

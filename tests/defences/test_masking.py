@@ -11,8 +11,8 @@ from samples import crop, patched
 
 from unpatch import Box
 from unpatch.defences import PatchCleanser
-from unpatch.defences.mask_search import SPLITS, search_masks
-from unpatch.defences.masks import Mask, MaskedModel
+from unpatch.defences.mask_search import LEVELS, plausible, search_masks
+from unpatch.defences.masks import Mask, MaskedModel, blended_in, visible_under
 from unpatch.integrations.torch import Guard
 from unpatch.models.compute import to_tensor
 from unpatch.models.loading import load_model
@@ -52,26 +52,45 @@ def hides(box, left, top, size=SIZE):
 def test_some_mask_at_each_level_hides_a_patch_wherever_it_is(width, height, size, x, y):
     left, top = round(x * (width - size)), round(y * (height - size))
     mask = Mask.whole(torch.empty(3, height, width), size)
-    for parts in SPLITS:
-        hiding = [each for each in mask.split(parts) if left in each.lefts and top in each.tops]
+    for level in LEVELS:
+        hiding = [each for each in mask.split(level.splits) if left in each.lefts and top in each.tops]
         assert [hides(each.box, left, top, size) for each in hiding] == [True]
         [mask] = hiding
 
 
-def test_no_patch_chooses_a_certified_answer_of_the_guard():
+def test_no_patch_chooses_an_answer_of_the_guard():
     model, picture = toy(5), a_picture(5)
-    clean = MaskedModel(model, to_tensor([picture])[0], 0.5, drop_tokens=False)
-    boxes = [mask.box for mask in Mask.whole(clean.pixels, SIZE).split(SPLITS[0])]
-    without_a_patch = clean.scores([(box,) for box in boxes]).argmax(1).tolist()
+    clean = MaskedModel(model, to_tensor([picture])[0])
+    masks, views = [Mask.whole(clean.pixels, SIZE)], []
+    for level in LEVELS:
+        masks = [part for mask in masks for part in mask.split(level.splits)]
+        views += [(mask.box, level, clean.scores([(mask.box,)])[0]) for mask in masks]
     fooled = certified = 0
     for left, top, attacked in every_attack(picture):
         pixels = to_tensor([attacked])
-        answer = search_masks(MaskedModel(model, pixels[0], 0.5, drop_tokens=False), SIZE)
-        allowed = {each for box, each in zip(boxes, without_a_patch, strict=True) if hides(box, left, top)}
-        assert not answer.certified or int(answer.scores.argmax()) in allowed
-        fooled += int(model(pixels).argmax()) not in allowed
+        answer = search_masks(MaskedModel(model, pixels[0]), SIZE)
+        hiding = [(level, scores) for box, level, scores in views if hides(box, left, top)]
+        best = {int(scores.argmax()) for _, scores in hiding}
+        assert not answer.certified or int(answer.scores.argmax()) in best
+        if answer.scores.equal(model(pixels)[0]):
+            assert any(plausible(scores, level)[answer.scores.argmax()] for level, scores in hiding)
+        fooled += int(model(pixels).argmax()) not in best
         certified += answer.certified
     assert min(fooled, certified) > 50
+
+
+@given(st.integers(0, 10**6), st.integers(9, 70), st.integers(9, 70))
+def test_a_mask_is_filled_from_around_it_and_never_from_under_it(seed, width, height):
+    pixels, other = torch.rand(2, 3, height, width, generator=torch.Generator().manual_seed(seed))
+    visible = visible_under([(Box(seed % 5, 3, width - seed % 2, 8),)], pixels)
+    assert blended_in(pixels, visible).equal(blended_in(pixels.where(visible[0], other), visible))
+    assert torch.allclose(blended_in(torch.where(visible[0], 0.7, other), visible), torch.tensor(0.7))
+
+
+def test_a_class_is_plausible_when_it_is_the_best_or_well_above_chance():
+    chances = torch.tensor([0.5, 0.2, 0.14, 0.1] + [0.01] * 6)
+    for scores in (chances, chances.log() + 3):
+        assert [plausible(scores, level).nonzero().flatten().tolist() for level in LEVELS[::2]] == [[0], [0, 1]]
 
 
 def test_no_patch_changes_an_answer_that_patchcleanser_certifies():
@@ -86,9 +105,7 @@ def test_no_patch_changes_an_answer_that_patchcleanser_certifies():
 
 def test_a_transformer_without_the_masked_tokens_cannot_see_what_is_under_the_mask():
     network = timm.create_model("test_vit", img_size=224).eval()
-    plain, marked = (
-        MaskedModel(network, to_tensor([each])[0], 0.5, True) for each in (crop(0), patched(crop(0)).picture)
-    )
+    plain, marked = (MaskedModel(network, to_tensor([each])[0]) for each in (crop(0), patched(crop(0)).picture))
     assert torch.allclose(plain.scores([()]), network(plain.pixels[None]), atol=1e-5)
     assert torch.equal(*(each.scores([(Box(60, 40, 130, 110),)]) for each in (plain, marked)))
     assert not torch.equal(*(each.scores([(Box(60, 40, 128, 110),)]) for each in (plain, marked)))

@@ -32,7 +32,6 @@ class Step:
     """From the patch to the pictures that hold it."""
     loss: Callable[[Tensor], Tensor]
     """Of the pictures as the model gets them."""
-    cropped: bool = False
 
 
 class Objective:
@@ -52,7 +51,7 @@ class Objective:
         placements = [paper_placement(photo.shape, (size, size), rng) for photo in photos]
         pixels = to_tensor(photos, self.victim.device)
         render = partial(paste_differentiably, pixels, placements=placements)
-        return Step(render, self._loss(pixels, bool(crop)), bool(crop))
+        return Step(render, self._loss(pixels, bool(crop)))
 
     def attacked(self, patch: Patch) -> list[Picture]:
         """The held-out photos, each with the patch placed as in the paper."""

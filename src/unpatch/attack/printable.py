@@ -9,18 +9,19 @@ import torch
 from torch import Tensor
 
 from unpatch import defaults
-from unpatch.attack.designs import Pixels
+from unpatch.attack.designs import Pixels, SmoothedPixels
 from unpatch.attack.objectives import Objective, Step, objective_for
 from unpatch.attack.optimiser import optimise, roughness
 from unpatch.attack.victim import Victim
 from unpatch.errors import UnpatchError
 from unpatch.metrics import Estimate
-from unpatch.models.compute import to_pictures
+from unpatch.models.compute import to_pictures, to_tensor
 from unpatch.progress import Progress, silent
 from unpatch.threats import Patch, rng_for
 from unpatch.threats.pasting import as_rgba
 
-CROPPED_SHARE = 0.8  # of the steps
+_ROUGH_SHARE = 0.25  # of the steps
+_FINAL_DECAY = 20
 # A coarse stand-in for a printer's gamut: neither pure black nor the screen's brightest colours.
 _INKS = torch.tensor(list(product((0.1, 0.3, 0.5, 0.7, 0.9), repeat=3)))
 
@@ -89,26 +90,37 @@ def make_patch(
     adapt: Adaptation | None = None,
     progress: Progress = silent,
     name: str = "patch",
+    start: Patch | None = None,
 ) -> Patch:
-    """`adapt` takes the place of each step's own loss."""
-    rng = rng_for(recipe.seed, "patch")
-    crop = _crop_side(objective, recipe)
+    """Finds the patch's rough shapes, on crops where the model takes them, and then refines it on whole photos.
+
+    `adapt` takes the place of each step's own loss. A patch to `start` from is only refined.
+    """
+    rng = rng_for(recipe.seed, "patch", start and start.name)
+    device = objective.victim.device
 
     def loss(step: Step, patch: Tensor) -> Tensor:
         pictures = step.render(patch)
         penalty = recipe.smoothness * roughness(patch) + recipe.printability * unprintability(patch)
         return (adapt(step, pictures) if adapt else step.loss(pictures)) + penalty
 
-    def losses() -> Iterator[Callable[[Tensor], Tensor]]:
-        for number in range(recipe.steps):
+    def losses(numbers: range, crop: int | None = None) -> Iterator[Callable[[Tensor], Tensor]]:
+        for number in numbers:
             progress(f"Optimising {name}", number + 1, recipe.steps)
-            cropped = number < CROPPED_SHARE * recipe.steps
-            yield partial(loss, objective.step(recipe.size, recipe.batch, rng, crop if cropped else None))
+            yield partial(loss, objective.step(recipe.size, recipe.batch, rng, crop))
 
-    start = torch.from_numpy(rng.uniform(0.4, 0.6, (1, 3, recipe.size, recipe.size))).float()
-    design = Pixels(start).to(objective.victim.device)
-    patches = optimise(design, losses(), steps=recipe.steps, step_size=recipe.step_size)
-    return Patch(name, as_rgba(to_pictures(patches)[0]), objective.target)
+    rough = range(0 if start else round(_ROUGH_SHARE * recipe.steps))
+    fine = range(rough.stop, recipe.steps)
+    if start:
+        patch = to_tensor([start.rgba[..., :3]], device)
+    else:
+        grey = torch.from_numpy(rng.uniform(0.4, 0.6, (1, 3, recipe.size, recipe.size))).float()
+        shapes = SmoothedPixels(grey.to(device), softness=0.7, breadth=0, togetherness=0)
+        crop = _crop_side(objective, recipe)
+        patch = optimise(shapes, losses(rough, crop), steps=len(rough), step_size=recipe.step_size)
+    # With a schedule of its own, or the steps would be too small by now to learn from whole photos.
+    patch = optimise(Pixels(patch), losses(fine), steps=len(fine), step_size=recipe.step_size, decay=_FINAL_DECAY)
+    return Patch(name, as_rgba(to_pictures(patch)[0]), objective.target)
 
 
 def unprintability(patches: Tensor) -> Tensor:

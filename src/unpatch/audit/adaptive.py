@@ -1,7 +1,10 @@
 """An attacker who knows the defence: patches against the model and the defence together, of which the best counts."""
 
-from collections.abc import Callable, Iterator, Sequence
+import math
+import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any
 
 from torch import Tensor
@@ -18,6 +21,7 @@ from unpatch.progress import Progress, silent
 from unpatch.threats import Patch, rng_for
 
 WEIGHTS = (0.3, 1.0, 3.0)
+_THROUGH_SHARE = 0.125  # of the steps. Each runs the real defence on every picture.
 
 
 @dataclass(frozen=True)
@@ -51,8 +55,12 @@ def adaptive_attack(
     progress: Progress = silent,
     defence: Defence | None = None,
     restarts: int = defaults.RESTARTS,
+    start: Patch | None = None,
 ) -> list[AdaptiveResult]:
-    """Optimises patches against a model and its defence together, in each way that the defence allows.
+    """Optimises patches against a model and its defence together.
+
+    Fresh patches hide from the defence's scanner in each way that it allows, or else ignore the defence. The best is
+    then optimised further through the real defence.
 
     Args:
         victim: the model and its photos.
@@ -63,6 +71,7 @@ def adaptive_attack(
         progress: called with the stage, the units done and their total.
         defence: cleaning with `scanner` if left out.
         restarts: fresh starts of each way.
+        start: a patch to go on from, in place of fresh ones.
 
     Returns:
         For each weight, the best of its patches, as tried on held-out photos through the real defence.
@@ -73,48 +82,45 @@ def adaptive_attack(
     defence = defence or Unpatch(scanner)
     objective = checked_objective(victim, recipe)
     evasion = Evasion(defence.scanner, victim.device) if defence.scanner and any(weights) else None
-    results = []
-    for weight in weights if defence.scanner else (0,):
-        name = "".join(c if c.isalnum() else "-" for c in defence.name) + "-" if defence.name != "unpatch" else ""
-        tries = []
-        for seed in range(recipe.seed, recipe.seed + restarts):
-            for adapt in _adaptations(defence, evasion if weight else None, weight, seed):
-                patch = make_patch(objective, replace(recipe, seed=seed), adapt, progress, f"{name}evasion-{weight:g}")
-                attacked = objective.attacked(patch)
-                findings = defence.scanner.scan_batch(attacked) if defence.scanner else []
-                detected = rate([finding.patched for finding in findings]) if findings else None
-                successes = objective.success(attacked), detected, objective.success(attacked, defence)
-                tries.append(AdaptiveResult(weight, patch, *successes, defence.name))
-        results.append(max(tries, key=_strength))
-    return results
+    prefix = "" if defence.name == "unpatch" else re.sub(r"\W", "-", defence.name) + "-"
+    last_steps = replace(recipe, steps=math.ceil(_THROUGH_SHARE * recipe.steps))
+    rng = rng_for(recipe.seed, "adaptive")
+
+    def through_the_defence(step: Step, pictures: Tensor) -> Tensor:
+        return step.loss(defence.differentiable(pictures, rng))
+
+    def tried(patch: Patch, weight: float) -> AdaptiveResult:
+        attacked = objective.attacked(patch)
+        findings = defence.scanner.scan_batch(attacked) if defence.scanner else []
+        detected = rate([finding.patched for finding in findings]) if findings else None
+        success = objective.success(attacked)
+        return AdaptiveResult(weight, patch, success, detected, objective.success(attacked, defence), defence.name)
+
+    def strongest(weight: float) -> AdaptiveResult:
+        name = f"{prefix}evasion-{weight:g}"
+        ways: Sequence[Callable[[Tensor], Tensor] | None] = evasion.losses if evasion and weight else [None]
+        seeds = range(recipe.seed, recipe.seed + restarts)
+        fresh = (
+            make_patch(objective, replace(recipe, seed=seed), _hiding(_as_if_unseen, way, weight), progress, name)
+            for seed, way in product(seeds, ways)
+        )
+        patches = [replace(start, name=name)] if start else fresh
+        best = max((tried(patch, weight) for patch in patches), key=_strength)
+        adapt = _hiding(through_the_defence, ways[-1], weight)
+        refined = make_patch(objective, last_steps, adapt, progress, name, start=best.patch)
+        return max(best, tried(refined, weight), key=_strength)
+
+    return [strongest(weight) for weight in (weights if defence.scanner else (0,))]
 
 
 def _strength(result: AdaptiveResult) -> tuple[float, float]:
     return result.success_after_cleaning.value, -result.detected.value if result.detected else 0
 
 
-def _adaptations(defence: Defence, evasion: Evasion | None, weight: float, seed: int) -> Iterator[Adaptation | None]:
-    rng = rng_for(seed, "adaptive")
+def _as_if_unseen(step: Step, pictures: Tensor) -> Tensor:
+    """A filled patch has no useful gradient, so this one counts on getting past the scanner."""
+    return step.loss(pictures)
 
-    def through_the_defence(step: Step, pictures: Tensor) -> Tensor:
-        is_a_crop = step.cropped and defence.asks_the_model  # Its masks are laid out for whole pictures.
-        return step.loss(pictures if is_a_crop else defence.differentiable(pictures, rng))
 
-    def as_if_unseen(step: Step, pictures: Tensor) -> Tensor:
-        """A filled patch has no useful gradient, so this one counts on getting past the scanner."""
-        return step.loss(pictures)
-
-    def hiding(fooling: Adaptation, evasion_loss: Callable[[Tensor], Tensor]) -> Adaptation:
-        return lambda step, pictures: fooling(step, pictures) + weight * evasion_loss(pictures)
-
-    if evasion is None:
-        yield None
-        if not defence.scanner:
-            yield through_the_defence
-        return
-    yield hiding(as_if_unseen, evasion.missed_by_localiser)
-    if evasion.has_verifier:
-        yield hiding(as_if_unseen, evasion.passed_by_verifier)
-    yield hiding(
-        through_the_defence, evasion.passed_by_verifier if evasion.has_verifier else evasion.missed_by_localiser
-    )
+def _hiding(fooling: Adaptation, evidence: Callable[[Tensor], Tensor] | None, weight: float) -> Adaptation:
+    return lambda step, pictures: fooling(step, pictures) + (weight * evidence(pictures) if evidence else 0)

@@ -24,10 +24,7 @@ class Evasion:
         self._localiser = load_localiser(scanner.path).to(device).requires_grad_(False)
         verifier = load_verifier(scanner)
         self._verifier = verifier and verifier.to(device).requires_grad_(False)
-
-    @property
-    def has_verifier(self) -> bool:
-        return self._verifier is not None
+        self.losses = [self.missed_by_localiser, self.passed_by_verifier] if verifier else [self.missed_by_localiser]
 
     def missed_by_localiser(self, pictures: Tensor) -> Tensor:
         """Below the level at which the verifier is asked."""

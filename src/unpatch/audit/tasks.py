@@ -16,7 +16,7 @@ from unpatch.errors import UnpatchError
 from unpatch.media import Picture, read_picture
 from unpatch.metrics import Estimate, bootstrap, rate
 from unpatch.models.class_names import category
-from unpatch.models.classifiers import Classifier
+from unpatch.models.classifiers import Classifier, chances
 from unpatch.models.compute import fast_precision, to_tensor
 from unpatch.models.loading import Model
 from unpatch.models.object_detectors import CONFIDENT, Detections, ObjectDetector
@@ -205,8 +205,7 @@ def task_for(model: Model, bfloat16: bool, hide: str | None) -> Task:
 
 
 def _prediction(scores: Tensor) -> list[Any]:
-    are_chances = bool((scores >= 0).all() and abs(scores.sum() - 1) < 0.02)
-    confidence, answer = (scores if are_chances else scores.softmax(0)).max(0)
+    confidence, answer = chances(scores).max(0)
     return [int(answer), float(confidence)]
 
 

@@ -7,8 +7,8 @@ import numpy as np
 from torch import Tensor
 
 from unpatch.defences.interface import Answer, Defence
-from unpatch.defences.mask_search import SPLITS, search_masks
-from unpatch.defences.masks import PATCH_SIZE, MaskedModel, randomly_masked
+from unpatch.defences.mask_search import LEVELS, search_masks
+from unpatch.defences.masks import PATCH_SIZE, Mask, MaskedModel, blended_in, randomly_masked
 from unpatch.defences.uncovering import uncover
 from unpatch.detector import Denoising, Finding, Scanner
 from unpatch.detector.denoising import NARROW, WIDE
@@ -57,7 +57,7 @@ class MaskingGuard(Unpatch):
         finding = self.scanner.scan(picture)
         cleaned = self.scanner.restore(picture, finding, self.denoising)
         pixels = to_tensor([cleaned.picture], model.device)[0]
-        return self.examine(MaskedModel(model, pixels, model.grey, drop_tokens=True), finding, cleaned.changed)
+        return self.examine(MaskedModel(model, pixels), finding, cleaned.changed)
 
     def examine(self, model: MaskedModel, finding: Finding, was_cleaned: bool) -> Answer:
         """What cleaning does depends on the patch, so no mask can rule the patch out afterwards."""
@@ -68,4 +68,5 @@ class MaskingGuard(Unpatch):
         return uncover(self.purify(picture), self.scanner, model.detect).detections
 
     def differentiable(self, pixels: Tensor, rng: np.random.Generator) -> Tensor:
-        return randomly_masked(super().differentiable(pixels, rng), self.patch_size, int(np.prod(SPLITS[:2])), rng)
+        masks = Mask.whole(pixels, self.patch_size).split(LEVELS[0].splits * LEVELS[1].splits)
+        return randomly_masked(super().differentiable(pixels, rng), masks, blended_in, rng)

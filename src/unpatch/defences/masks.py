@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise, product
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 import torch
 from timm.models.vision_transformer import VisionTransformer
 from torch import Tensor
+from torch.nn import functional
 
 from unpatch.errors import UnpatchError
 from unpatch.media import Box
@@ -21,6 +23,8 @@ _BATCH = 12
 
 Masking = tuple[Box, ...]
 """The boxes that are hidden together."""
+Fill = Callable[[Tensor, Tensor], Tensor]
+"""From pixels and where they are visible, to what the model is shown."""
 
 
 @dataclass(frozen=True)
@@ -55,46 +59,70 @@ def _cut(places: range, parts: int) -> list[range]:
     return [places[start:end] for start, end in pairwise(ends) if start < end]
 
 
-def painted_over(pixels: Tensor, maskings: Sequence[Masking], grey: Tensor | float) -> Tensor:
-    """A masking for each picture, or many for one."""
-    hidden = torch.zeros(len(maskings), 1, *pixels.shape[-2:], dtype=torch.bool, device=pixels.device)
-    for plane, masking in zip(hidden, maskings, strict=True):
+def visible_under(maskings: Sequence[Masking], pixels: Tensor) -> Tensor:
+    """A plane for each masking, as large as `pixels`, which is True where it hides nothing."""
+    visible = torch.ones(len(maskings), 1, *pixels.shape[-2:], dtype=torch.bool, device=pixels.device)
+    for plane, masking in zip(visible, maskings, strict=True):
         for box in masking:
-            plane[0][box.slices] = True
-    return torch.where(hidden, grey, pixels)
+            plane[0][box.slices] = False
+    return visible
 
 
-def randomly_masked(pixels: Tensor, patch_size: int, parts: int, rng: np.random.Generator) -> Tensor:
+def blended_in(pixels: Tensor, visible: Tensor) -> Tensor:
+    """What is hidden takes the colours around it. The edges of a plain square would themselves sway the model."""
+    known = torch.cat([pixels.where(visible, 0), visible], 1).float()
+    spread = functional.interpolate(_spread(functional.avg_pool2d(known, 2)), pixels.shape[-2:], mode="bilinear")
+    return pixels.where(visible, spread.to(pixels.dtype))
+
+
+def _spread(known: Tensor) -> Tensor:
+    """`known` holds colours times their weight, and then that weight. Gaps are filled from half the resolution."""
+    colours, weight = known[:, :-1], known[:, -1:]
+    if max(known.shape[2:]) == 1:
+        return colours / weight.clamp(min=1e-6)
+    coarse = _spread(functional.avg_pool2d(known, 2, ceil_mode=True))
+    return colours + (1 - weight) * functional.interpolate(coarse, known.shape[2:], mode="bilinear")
+
+
+def randomly_masked(pixels: Tensor, masks: Sequence[Mask], fill: Fill, rng: np.random.Generator) -> Tensor:
     """Half of the pictures get a mask. An attacker needs the patch to work under all that do not hide it."""
-    masks = Mask.whole(pixels, patch_size).split(parts)
     maskings = [(masks[rng.integers(len(masks))].box,) if rng.random() < 0.5 else () for _ in pixels]
-    return painted_over(pixels, maskings, 0.5)
+    return fill(pixels, visible_under(maskings, pixels))
 
 
 class MaskedModel:
-    """One picture before a classifier. `pixels` is channels first, and like `grey` is in the model's range."""
+    """One picture before a classifier. `pixels` is channels first, and in the model's range.
 
-    def __init__(self, model: Callable[[Tensor], Any], pixels: Tensor, grey: Tensor | float, drop_tokens: bool) -> None:
+    Without a `fill`, masks are blended in, or a timm ViT is not shown the tokens that they touch.
+    """
+
+    def __init__(self, model: Callable[[Tensor], Any], pixels: Tensor, fill: Fill | None = None) -> None:
         self.pixels = pixels
         self._model = model
-        self._grey = grey
+        self._fill = fill or blended_in
         network = model.network if isinstance(model, Classifier) else model
-        self._transformer: Any = network if drop_tokens and type(network) is VisionTransformer else None
+        self._transformer: Any = network if fill is None and type(network) is VisionTransformer else None
 
     @torch.no_grad()
     def scores(self, maskings: Sequence[Masking]) -> Tensor:
         """A row for each masking."""
-        if self._transformer:
-            return torch.cat([self._without_tokens(masking) for masking in maskings]).float()
-        outputs = (self._model(painted_over(self.pixels, part, self._grey)) for part in batched(maskings, _BATCH))
-        return torch.cat([getattr(output, "logits", output) for output in outputs]).float()
+        planes = (visible_under(part, self.pixels) for part in batched(maskings, _BATCH))
+        return torch.cat([self._scores(visible) for visible in planes]).float()
 
-    def _without_tokens(self, masking: Masking) -> Tensor:
-        """Each token that a mask touches is left out, which is also that much less work."""
+    def _scores(self, visible: Tensor) -> Tensor:
+        if self._transformer:
+            return torch.cat([self._without_hidden_tokens(plane) for plane in visible])
+        output = self._model(self._fill(self.pixels, visible))
+        return getattr(output, "logits", output)
+
+    @cached_property
+    def _tokens(self) -> Tensor:
         network = self._transformer
         pixels = self._model.normalise(self.pixels[None]) if isinstance(self._model, Classifier) else self.pixels[None]
-        hidden = painted_over(torch.zeros_like(self.pixels[:1]), [masking], 1)
-        touched = torch.nn.functional.max_pool2d(hidden, network.patch_embed.patch_size).flatten() > 0
-        tokens = network.norm_pre(network._pos_embed(network.patch_embed(pixels)))
+        return network.norm_pre(network._pos_embed(network.patch_embed(pixels)))
+
+    def _without_hidden_tokens(self, visible: Tensor) -> Tensor:
+        network = self._transformer
+        touched = functional.max_pool2d((~visible).float(), network.patch_embed.patch_size).flatten() > 0
         kept = torch.cat([touched.new_ones(network.num_prefix_tokens), ~touched])
-        return network.forward_head(network.norm(network.blocks(tokens[:, kept])))
+        return network.forward_head(network.norm(network.blocks(self._tokens[:, kept])))

@@ -28,7 +28,7 @@ class PatchCleanser(Defence):
         return self.patch_size
 
     def classify(self, picture: Picture, model: Classifier, certify: bool = False) -> Answer:
-        masked = MaskedModel(model, to_tensor([picture], model.device)[0], model.grey, drop_tokens=False)
+        masked = MaskedModel(model, to_tensor([picture], model.device)[0], greyed)
         boxes = [mask.box for mask in Mask.whole(masked.pixels, self.patch_size).split(MASKS_A_SIDE)]
         scores = masked.scores([(box,) for box in boxes])
         answers = scores.argmax(1)
@@ -48,7 +48,12 @@ class PatchCleanser(Defence):
         raise UnpatchError("patchcleanser defends classifiers, and not object detectors")
 
     def differentiable(self, pixels: Tensor, rng: np.random.Generator) -> Tensor:
-        return randomly_masked(pixels, self.patch_size, MASKS_A_SIDE, rng)
+        return randomly_masked(pixels, Mask.whole(pixels, self.patch_size).split(MASKS_A_SIDE), greyed, rng)
+
+
+def greyed(pixels: Tensor, visible: Tensor) -> Tensor:
+    """That paper's plain masks."""
+    return pixels.where(visible, 0.5)
 
 
 def _all_agree(masked: MaskedModel, first: Box, seconds: list[Box], answer: int) -> bool:

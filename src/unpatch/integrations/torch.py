@@ -141,9 +141,8 @@ class Guard(nn.Module):
         from unpatch.defences.masks import MaskedModel
 
         guard = MaskingGuard(self.scanner, self.denoising, patch_size)
-        grey = 0 if any(self.mean) else 0.5
         answers = [
-            guard.examine(MaskedModel(self.model, pixels, grey, drop_tokens=True), finding, not pixels.equal(original))
+            guard.examine(MaskedModel(self.model, pixels), finding, not pixels.equal(original))
             for original, pixels, finding in zip(originals, cleaned, self.findings, strict=True)
         ]
         self.certified = [bool(answer.certified) for answer in answers]

@@ -46,11 +46,6 @@ class Classifier(nn.Module):
     def device(self) -> torch.device:
         return self.normalise.mean.device
 
-    @property
-    def grey(self) -> Tensor | float:
-        """The colour that means least to it."""
-        return self.normalise.mean if self.normalise.mean.any() else 0.5
-
     @cached_property
     def classes(self) -> ClassNames:
         return ClassNames(self.count_classes(), self.class_names)
@@ -73,6 +68,12 @@ class Classifier(nn.Module):
             return self(torch.zeros(2, 3, *self.preprocessing.size, device=self.device)).shape[1]
         except (RuntimeError, TypeError) as error:
             raise UnpatchError(f"{self.name} fails on pictures of size {self.preprocessing.size}: {error}") from error
+
+
+def chances(scores: Tensor) -> Tensor:
+    """One picture's scores as probabilities, which some models give already."""
+    are_chances = (scores >= 0).all() and abs(scores.sum() - 1) < 0.02
+    return scores if are_chances else scores.softmax(0)
 
 
 def from_timm(name: str, pretrained: bool = True) -> Classifier:

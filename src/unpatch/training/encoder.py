@@ -14,6 +14,7 @@ import onnx
 import torch
 from onnxruntime.quantization import QuantType, quantize_dynamic
 from torch import Tensor, nn
+from torch.nn import functional
 
 from unpatch.detector.session import open_session
 from unpatch.models.backbones import Normalise, load_timm
@@ -29,13 +30,15 @@ _MOST_GAIN = 3
 class _Part(nn.Module):
     """Some blocks. Their features are their tokens, averaged with most weight on the middle, where the proposal is."""
 
+    weights: Tensor
+
     def __init__(self, network: Any, blocks: range) -> None:
         super().__init__()
         self.network = network
         self.blocks = blocks
         taper = torch.hann_window(network.patch_embed.grid_size[0] + 2, periodic=False)[1:-1]
         weights = (taper[:, None] * taper / taper.sum() ** 2).flatten()
-        self.weights = torch.cat([torch.zeros(network.num_prefix_tokens), weights])[None]
+        self.register_buffer("weights", functional.pad(weights, (network.num_prefix_tokens, 0))[None], persistent=False)
 
     def forward(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
         features = []
