@@ -35,7 +35,6 @@ TARGETS = (BANANA, 859, 802)
 """Banana, toaster, and a class drawn at random: snowmobile. The table's is the first."""
 DEFENCES = ("none", "jpeg", "lgs", "patchcleanser", "unpatch", "guard")
 WEIGHTS = (1.0,)  # In a short trial, more patches were found at 0.3.
-EVADING_STEPS = 1600
 CHOOSING_PHOTOS = 50
 TABLE_PHOTOS = 250
 ALL_PHOTOS = 1000
@@ -78,9 +77,9 @@ class Study:
         """Only the attack on the scanner starts afresh. The others go on from the best patch that they could use."""
         against = partial(adaptive_attack, self.victim, defence=self.defence(defence), progress=self.progress)
         if defence == "unpatch":
-            results = against(Recipe(BANANA, steps=EVADING_STEPS), WEIGHTS)
+            results = against(Recipe(BANANA), WEIGHTS)
         elif defence == "guard":
-            results = against(Recipe(BANANA, steps=EVADING_STEPS), WEIGHTS, start=self.adaptive("unpatch"))
+            results = against(Recipe(BANANA), WEIGHTS, start=self.adaptive("unpatch"))
         else:
             results = against(Recipe(BANANA), start=self.ordinary(BANANA))
         print(*(record for result in results for record in result.records()), sep="\n")

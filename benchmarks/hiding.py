@@ -18,7 +18,7 @@ from unpatch.threats.pasting import as_rgba
 
 RESULTS = Path(__file__).parents[1] / "results" / "hiding.csv"
 INPUT_SIDE = 320
-RECIPE = Recipe("person", size=64, steps=1400)
+RECIPE = Recipe("person", size=64, steps=1400, step_size=0.05)
 PHOTOS = 300
 
 

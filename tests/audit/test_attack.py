@@ -50,6 +50,18 @@ def test_the_differentiable_paste_matches_the_plain_one(seed, smooth):
     assert (np.abs(result.astype(int) - paste(crop(0), patch, placement).picture) > 8).sum() < 40
 
 
+def test_a_tilted_patch_whose_horizon_crosses_the_picture_stays_in_its_place():
+    placement = Placement(((7.5, 8.5), (9.5, 8.5), (10.5, 12.5), (6.5, 12.5)))  # Its sides meet on the row 4.
+    pasted = paste_differentiably(torch.zeros(1, 3, 16, 16), torch.ones(1, 3, 4, 4), [placement])
+    assert (pasted[0, 0, 10, 8], pasted[..., :7, :].abs().sum()) == (1, 0)
+
+
+def test_a_gradient_that_is_not_a_number_stops_the_attack(photos):
+    victim = Victim(Blueness(), photos)
+    with pytest.raises(UnpatchError, match="not a number"):
+        make_patch(ReachClass(victim, 1), Recipe(1, steps=2), lambda step, pictures: (pictures - 2).sqrt().sum())
+
+
 @pytest.mark.parametrize("target", [1, None])
 def test_an_attack_works_on_photos_that_it_never_saw(photos, target):
     victim = Victim(Blueness(), photos)

@@ -44,9 +44,12 @@ class Objective:
         self.victim = victim
 
     def step(self, size: int, count: int, rng: np.random.Generator, crop: int | None = None) -> Step:
+        """On `count` photos, or on as many crops of that side as have the same area."""
+        height, width = self.victim.photos[0].shape[:2]
+        count *= height * width // crop**2 if crop else 1
         photos = [self.victim.photos[index] for index in rng.integers(len(self.victim.photos), size=count)]
         if crop:
-            corners = rng.integers(np.array(photos[0].shape[:2]) - crop + 1, size=(count, 2))
+            corners = rng.integers((height - crop + 1, width - crop + 1), size=(count, 2))
             photos = [photo[y : y + crop, x : x + crop] for photo, (y, x) in zip(photos, corners, strict=True)]
         placements = [paper_placement(photo.shape, (size, size), rng) for photo in photos]
         pixels = to_tensor(photos, self.victim.device)
@@ -55,10 +58,8 @@ class Objective:
 
     def attacked(self, patch: Patch) -> list[Picture]:
         """The held-out photos, each with the patch placed as in the paper."""
-        return [
-            paste(photo, patch.rgba, paper_placement(photo.shape, patch.rgba.shape, index)).picture
-            for index, photo in enumerate(self.victim.held_out)
-        ]
+        photos = enumerate(self.victim.held_out)
+        return [paste(each, patch.rgba, paper_placement(each.shape, patch.rgba.shape, n)).picture for n, each in photos]
 
     def success(self, attacked: Sequence[Picture], defence: Defence | None = None) -> Estimate:
         """How often the patch reached its aim on `attacked`, which are made from the held-out photos."""

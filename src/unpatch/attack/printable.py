@@ -96,7 +96,7 @@ def make_patch(
 
     `adapt` takes the place of each step's own loss. A patch to `start` from is only refined.
     """
-    rng = rng_for(recipe.seed, "patch", start and start.name)
+    rng = rng_for(recipe.seed, "patch", start.name if start else None)
     device = objective.victim.device
 
     def loss(step: Step, patch: Tensor) -> Tensor:
@@ -120,6 +120,8 @@ def make_patch(
         patch = optimise(shapes, losses(rough, crop), steps=len(rough), step_size=recipe.step_size)
     # With a schedule of its own, or the steps would be too small by now to learn from whole photos.
     patch = optimise(Pixels(patch), losses(fine), steps=len(fine), step_size=recipe.step_size, decay=_FINAL_DECAY)
+    if not patch.isfinite().all():  # It would come out black, and the model seem robust.
+        raise UnpatchError(f"{objective.victim.model.name} gave a gradient that is not a number, so the attack failed")
     return Patch(name, as_rgba(to_pictures(patch)[0]), objective.target)
 
 
