@@ -23,7 +23,7 @@ def assert_same_verdicts(pair, path, images):
     expected = pair.classifier.predict(pair.cache.features(pair.encoder, pair.pooling, images)).astype(bool).tolist()
     assert [finding.patched for finding in findings] == (pair.score(images) > 0).tolist() == expected
     assert all(finding.mask.all() == finding.patched for finding in findings)
-    evidence, scores = [found for found, _ in Scanner(path).examine(images)], pair.score(images)
+    evidence, scores = list(map(Scanner(path).evidence, images)), pair.score(images)
     assert np.allclose(evidence, scores, atol=1e-3 * np.ptp(scores))
     assert np.ptp(scores) > 0
 

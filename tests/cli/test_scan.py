@@ -66,8 +66,8 @@ def test_masks_mirror_the_folders_and_the_report_puts_the_most_suspect_first(tmp
 def test_a_journal_spares_clean_files_and_notices_changed_ones(tmp_path, monkeypatch):
     photos = photo_folder(tmp_path / "photos", 5)
     call = ("scan", photos, "--format", "jsonl", "--journal", tmp_path / "journal")
-    first, scanned, examine = run(*call), [], Scanner.examine
-    monkeypatch.setattr(Scanner, "examine", lambda *arguments: scanned.append(1) or examine(*arguments))
+    first, scanned, scan = run(*call), [], Scanner.scan_batch
+    monkeypatch.setattr(Scanner, "scan_batch", lambda *arguments: scanned.append(1) or scan(*arguments))
     assert (run(*call).stdout, scanned) == (first.stdout, [])
     write_png(photos / "002.png", patched(crop(2)).picture)
     assert [row["patched"] for row in records(run(*call))] == [False, False, True, False, False]

@@ -56,7 +56,7 @@ class Person(torch.nn.Module):
 
 def test_a_faint_place_is_an_alarm_only_if_it_hides_a_confident_object():
     scanner = Scanner(threads=1)
-    evidence = next(scanner.examine([PATCHED.picture]))[0]
+    evidence = scanner.evidence(PATCHED.picture)
     scanner.info = replace(scanner.info, calibration=[evidence - 1] * 198 + [evidence + 1]).at_rate(0.005)
     batch = list(to_tensor([PATCHED.picture]))
     assert Guard(Person(False), scanner)(batch)[0]["scores"] < 0.5

@@ -90,7 +90,7 @@ def test_cuda_is_a_clear_error_where_it_cannot_be_had(monkeypatch):
 
 def test_scanning_and_cleaning_load_no_extra(tmp_path):
     code = (
-        "import sys, unpatch.cli.scan_run, unpatch.demo as d, pathlib;"
+        "import sys, unpatch.cli.listing, unpatch.demo as d, pathlib;"
         f"unpatch.Scanner().clean(d.write_demo_pictures(pathlib.Path({str(tmp_path)!r})) / 'coffee-patch-noise.png');"
         "print({'torch', 'sklearn', 'scipy', 'av', 'ray', 'matplotlib'} & set(sys.modules))"
     )

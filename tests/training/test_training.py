@@ -21,7 +21,7 @@ from unpatch.synthesis.scenes import make_scene
 from unpatch.training import denoiser, fitting, pipeline
 from unpatch.training.localiser import Localiser
 from unpatch.training.packaging import load_localiser
-from unpatch.training.recipe import Recipe
+from unpatch.training.recipe import Recipe, Run
 
 CPU = torch.device("cpu")
 PHOTOS = [crop(number) for number in range(8)]
@@ -88,7 +88,7 @@ def test_the_localiser_learns_where_a_patch_is(tmp_path, monkeypatch):
     monkeypatch.setattr(fitting, "BATCH", 8)
     torch.manual_seed(0)
     recipe = Recipe(steps=80, scenes=replace(SCENES, printed=0, patches=replace(SCENES.patches, kinds={"bank": 1})))
-    fitted = fitting.fit_localiser(Localiser(), ASSETS, ASSETS, recipe, tmp_path / "fit", CPU, lambda *_: None)
+    fitted = fitting.fit_localiser(Localiser(), ASSETS, ASSETS, Run(recipe, tmp_path, CPU, lambda *_: None))
     images = [patched(crop(number), box=(24, 112, 88, 176)) for number in range(20, 28)]
     logits = fitted.localiser(to_tensor([image.picture for image in images])).detach().numpy()
     on_patch = images[0].mask[4::8, 4::8]
@@ -109,7 +109,7 @@ def test_an_interrupted_fit_resumes_to_the_same_weights(tmp_path, monkeypatch):
 
         torch.manual_seed(0)
         fitted = fitting.fit_localiser(
-            Localiser(False), ASSETS, ASSETS, Recipe(steps=6), tmp_path / name, CPU, progress
+            Localiser(False), ASSETS, ASSETS, Run(Recipe(steps=6), tmp_path / name, CPU, progress)
         )
         return weights_fingerprint(fitted.localiser), fitted.history
 

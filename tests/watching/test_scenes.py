@@ -71,7 +71,7 @@ def test_a_patch_that_fades_in_by_a_grey_level_a_frame_is_found(scanner, monkeyp
 def test_evidence_adds_up_so_that_a_faint_patch_that_stays_is_caught(shortfall, frames, starts):
     picture = patched(photo("rocket")).picture
     scanner = Scanner(threads=1)
-    threshold = next(scanner.examine([picture]))[0] + shortfall
+    threshold = scanner.evidence(picture) + shortfall
     calibration = [threshold - 1] * 198 + [threshold]
     scanner.info = replace(scanner.info, calibration=calibration).at_rate(0.005)
     assert scanner.scan(picture).patched == (shortfall < 0)

@@ -40,11 +40,8 @@ class AdaptiveResult:
 
     def records(self) -> list[dict[str, Any]]:
         """Plain values, as results.csv has them."""
-        figures = {name: value for name, value in vars(self).items() if isinstance(value, Estimate)}
-        return [
-            {"patch": self.patch.name, "metric": name, **vars(value), "defence": self.defence}
-            for name, value in figures.items()
-        ]
+        figures = [(name, vars(value)) for name, value in vars(self).items() if isinstance(value, Estimate)]
+        return [{"patch": self.patch.name, "metric": name, **each, "defence": self.defence} for name, each in figures]
 
 
 def adaptive_attack(

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -60,11 +61,8 @@ def write_attack(
     }
     claim_folder(Path(out), "attack", FORMAT_VERSION, settings)
     if defences:
-        results = [
-            result
-            for defence in defences
-            for result in adaptive_attack(victim, recipe, weights or WEIGHTS, None, progress, defence, restarts)
-        ]
+        against = partial(adaptive_attack, victim, recipe, weights or WEIGHTS, progress=progress, restarts=restarts)
+        results = [result for defence in defences for result in against(defence=defence)]
         patches = [result.patch for result in results]
         records = [record for result in results for record in result.records()]
     else:

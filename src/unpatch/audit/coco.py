@@ -78,46 +78,37 @@ class Matches:
             boxes[entry["image_id"]] = np.count_nonzero(entry["gtIgnore"] == 0)
         order = np.argsort(-np.concatenate([entry["dtScores"] for entry in entries]), kind="mergesort")
         photos = np.concatenate([np.full(len(entry["dtScores"]), entry["image_id"]) for entry in entries])[order]
-        matched, ignored = (
-            np.hstack([entry[key] for entry in entries])[:, order] > 0 for key in ("dtMatches", "dtIgnore")
-        )
+        matched = np.hstack([entry["dtMatches"] for entry in entries])[:, order] > 0
+        ignored = np.hstack([entry["dtIgnore"] for entry in entries])[:, order] > 0
         return boxes, photos, matched & ~ignored, ~matched & ~ignored
 
     def mean_average_precision(self, chosen: np.ndarray, at_half: bool = False) -> float:
         """COCO's mAP at IoU 0.50 to 0.95, or at 0.5 alone. Each photo counts as often as it is chosen."""
-        weights = np.bincount(chosen, minlength=self.photos)
+        weights = np.bincount(chosen.ravel(), minlength=self.photos)
+        overlaps = slice(1 if at_half else None)
         precisions = []
         for boxes, photos, hits, misses in self._categories:
             if total := boxes @ weights:
-                found, wrong = (
-                    np.cumsum(outcomes[: 1 if at_half else None] * weights[photos], axis=1)
-                    for outcomes in (hits, misses)
-                )
+                found = np.cumsum(hits[overlaps] * weights[photos], axis=1)
+                wrong = np.cumsum(misses[overlaps] * weights[photos], axis=1)
                 precision = np.pad(found / np.maximum(found + wrong, 1), ((0, 0), (0, 1)))
                 envelope = np.maximum.accumulate(precision[:, ::-1], axis=1)[:, ::-1]
-                precisions += [
-                    row[np.searchsorted(count / total, _RECALLS)] for row, count in zip(envelope, found, strict=True)
-                ]
+                for row, recall in zip(envelope, found / total, strict=True):
+                    precisions.append(row[np.searchsorted(recall, _RECALLS)])
         return float(np.mean(precisions)) if precisions else 0.0
 
 
 def _as_coco(photos: Sequence[Sequence[Annotation]], categories: list[str]) -> COCO:
     boxes = [(photo, box) for photo, own in enumerate(photos) for box in own if box["category"] in categories]
     coco = COCO()
+    annotations = []
+    for number, (photo, box) in enumerate(boxes, 1):
+        place = {"id": number, "image_id": photo, "category_id": categories.index(box["category"])}
+        annotations.append({"iscrowd": 0, "area": 1, **box, **place})
     coco.dataset = {
         "images": [{"id": photo} for photo in range(len(photos))],
         "categories": [{"id": index} for index in range(len(categories))],
-        "annotations": [
-            {
-                "iscrowd": 0,
-                **box,
-                "id": number,
-                "image_id": photo,
-                "category_id": categories.index(box["category"]),
-                "area": 1,
-            }
-            for number, (photo, box) in enumerate(boxes, 1)
-        ],
+        "annotations": annotations,
     }
     coco.createIndex()
     return coco

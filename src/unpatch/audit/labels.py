@@ -92,7 +92,6 @@ def _parts(path: str) -> tuple[str, ...]:
 
 def _shared_depth(one: tuple[str, ...], other: tuple[str, ...]) -> tuple[int, bool]:
     """How many folders two paths share at their ends, and whether that is all of the first."""
-    depth = next(
-        (i for i, pair in enumerate(zip(one[::-1], other[::-1], strict=False)) if pair[0] != pair[1]), len(one)
-    )
+    pairs = enumerate(zip(one[::-1], other[::-1], strict=False))
+    depth = next((index for index, (own, others) in pairs if own != others), len(one))
     return depth, depth == len(one)

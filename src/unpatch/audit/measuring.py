@@ -21,9 +21,8 @@ def measure(plan: Plan, truths: Sequence[Any], predictions: Predictions) -> tupl
     for (patch, condition, defence), members in groups.items():
         photos = [case.photo for case, _ in members]
         targets = [case.patch.target if case.patch else None for case, _ in members]
-        figures = plan.task.measure(
-            photos, [truths[photo] for photo in photos], [found for _, found in members], targets
-        )
+        answers = [found for _, found in members]
+        figures = plan.task.measure(photos, [truths[photo] for photo in photos], answers, targets)
         for metric, estimate in figures.items():
             rows[patch].append(Row(plan.task.model.name, condition, defence, metric, **vars(estimate)))
     return rows[None], {patch: own for patch, own in rows.items() if patch is not None}

@@ -12,7 +12,7 @@ from unpatch.defences import Defence
 from unpatch.media import Picture, read_picture
 from unpatch.models.compute import weights_fingerprint
 from unpatch.parallel import ordered_map
-from unpatch.progress import Progress
+from unpatch.progress import Progress, counted
 from unpatch.threats import Patch
 from unpatch.threats.patch_sets import fingerprint
 
@@ -69,9 +69,9 @@ class Plan:
     def settings(self, precision: str, progress: Progress) -> dict[str, Any]:
         """Reading every photo for them also finds a bad one before the long work."""
         photos = hashlib.sha256()
-        for index, digest in enumerate(ordered_map(lambda path: fingerprint([read_picture(path)]), self.photos)):
+        digests = ordered_map(lambda path: fingerprint([read_picture(path)]), self.photos)
+        for index, digest in enumerate(counted(digests, progress, "Checking photos", len(self.photos))):
             photos.update(ascii((self.name(index), digest)).encode())
-            progress("Checking photos", index + 1, len(self.photos))
         return {
             "model": self.task.model.name,
             "weights": weights_fingerprint(self.task.model),

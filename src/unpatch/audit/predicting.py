@@ -10,7 +10,7 @@ from unpatch.audit.conditions import CLEAN
 from unpatch.audit.plan import Case, Plan, Predictions
 from unpatch.errors import UnpatchError
 from unpatch.parallel import batched
-from unpatch.progress import Progress
+from unpatch.progress import Progress, counted
 from unpatch.storage.journal import open_journal
 from unpatch.threats.patch_sets import fingerprint
 
@@ -21,7 +21,7 @@ _TIMED_PHOTOS = 20
 def predict(plan: Plan, path: Path, progress: Progress) -> Predictions:
     predictions: Predictions = []
     with open_journal(path, {}) as journal:
-        for photo in range(len(plan.photos)):
+        for photo in counted(range(len(plan.photos)), progress, "Auditing photos", len(plan.photos)):
             cases = plan.cases(photo)
             found = earlier = journal.get(photo)
             # Plain callables have no weights to fingerprint, so the first photo shows whether they are still the same.
@@ -33,7 +33,6 @@ def predict(plan: Plan, path: Path, progress: Progress) -> Predictions:
                     )
                 journal.put(found, photo)
             predictions += zip(cases, found, strict=True)
-            progress("Auditing photos", photo + 1, len(plan.photos))
     return predictions
 
 

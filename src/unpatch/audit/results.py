@@ -89,17 +89,12 @@ class Audit:
                 f"The lowest is then {self.worst(defence).value:.1%}, under {self.worst(defence).condition}."
             )
             if strongest := self._strongest(defence):
-                lines.append(
-                    f"An attacker who knows {defence} succeeds {strongest.value:.1%} of the time in spite of it."
-                )
+                lines.append(f"An attacker who knows {defence} still succeeds {strongest.value:.1%} of the time.")
         for defence, settings in self.settings["defence"] or []:
             if isinstance(settings, dict) and "denoising" in settings:
                 lines.append(f"For {defence}: patches filled, and {settings['denoising']}.")
         if not self.labelled:
-            lines.append(
-                f"There were no labels, so the model's own clean predictions serve as the truth: "
-                f"{name} means agreement with them."
-            )
+            lines.append(f"There were no labels, so {name} means agreement with the model's own clean predictions.")
         return lines
 
     def comparison(self) -> list[dict[str, Any]]:
@@ -150,14 +145,10 @@ def _parts(audit: Audit) -> list[Part]:
         parts.append(audit.examples)
     parts.append(Table("results", "All figures", ["condition", *header], _cells(audit.rows, columns), _NOTE))
     if audit.adaptive:
-        cells: list[list[str | Cell]] = [
-            [
-                each.defence,
-                f"{each.weight:g}",
-                *map(_percent, (each.success, each.detected, each.success_after_cleaning)),
-            ]
-            for each in audit.adaptive
-        ]
+        cells: list[list[str | Cell]] = []
+        for each in audit.adaptive:
+            figures = (each.success, each.detected, each.success_after_cleaning)
+            cells.append([each.defence, f"{each.weight:g}", *map(_percent, figures)])
         headings = ["defence", "weight on hiding", "attack success", "detected", "success through the defence"]
         parts.append(Table("adaptive", "An attacker who knows the defence", headings, cells))
     if by_patch := [[patch, *cells] for patch, rows in audit.by_patch.items() for cells in _cells(rows, columns)]:
@@ -166,16 +157,10 @@ def _parts(audit: Audit) -> list[Part]:
 
 
 def _comparison(audit: Audit) -> Table:
-    rows: list[list[str | Cell]] = [
-        [
-            defence,
-            _percent(audit.row(CLEAN, defence)),
-            _percent(audit.worst(defence)),
-            _percent(audit.row(CLEAN, defence, "certified_accuracy")),
-            f"{audit.milliseconds[defence]:.0f}",
-        ]
-        for defence in audit.defences
-    ]
+    rows: list[list[str | Cell]] = []
+    for defence in audit.defences:
+        figures = (audit.row(CLEAN, defence), audit.worst(defence), audit.row(CLEAN, defence, "certified_accuracy"))
+        rows.append([defence, *map(_percent, figures), f"{audit.milliseconds[defence]:.0f}"])
     header = ["defence", "clean", "under its worst condition", "right and certified", "milliseconds, with the model"]
     note = "In percent. The guard's certificate is of a weaker kind than PatchCleanser's: see the manual."
     return Table("defences", f"The defences: {_METRICS[audit.metric]}", header, rows, note)

@@ -1,6 +1,7 @@
 """What differs between auditing a classifier and an object detector: inputs, predictions, truths and metrics."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -54,9 +55,8 @@ class Classifying:
 
     def truths(self, labels: Path | None, folder: Path, photos: Sequence[Path]) -> list[int] | None:
         """Checked against the model, since labels that are numbered otherwise give figures that mean nothing."""
-        truths = (
-            read_labels(labels, folder, photos, self.classes) if labels else folder_labels(folder, photos, self.classes)
-        )
+        read = partial(read_labels, labels) if labels else folder_labels
+        truths = read(folder, photos, self.classes)
         if truths is None:
             return None
         tried = rng_for(0, "labels").permutation(len(photos))[:_TRIED_PHOTOS]
@@ -66,9 +66,8 @@ class Classifying:
         def accuracy(reading: ArrayLike) -> float:
             return float(np.mean(np.take(reading, tried) == answers))
 
-        is_numbered = all(
-            str(truth) in photo.relative_to(folder).parts for truth, photo in zip(truths, photos, strict=True)
-        )
+        pairs = zip(truths, photos, strict=True)
+        is_numbered = all(str(truth) in photo.relative_to(folder).parts for truth, photo in pairs)
         if is_numbered and not labels and not self.model.class_names:
             truths = max(truths, in_imagefolder_order(truths, self.classes.count), key=accuracy)
         chance = 1 / self.classes.count
@@ -169,9 +168,7 @@ class Detecting:
 
         def precision(boxes: Sequence[Any], at_half: bool) -> Estimate:
             matches = Matches(boxes, predictions)
-            return bootstrap(
-                lambda chosen: matches.mean_average_precision(chosen.ravel(), at_half), rows, resamples=_RESAMPLES
-            )
+            return bootstrap(partial(matches.mean_average_precision, at_half=at_half), rows, resamples=_RESAMPLES)
 
         wanted = {"map": (truths, False), "class_ap50": (of_the_class, True)}
         return {metric: precision(boxes, at_half) for metric, (boxes, at_half) in wanted.items() if any(boxes)}

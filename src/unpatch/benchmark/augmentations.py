@@ -28,18 +28,12 @@ def uniform_noise(picture: Picture, rng: np.random.Generator) -> Picture:
     return (picture + (rng.random(picture.shape, np.float32) * 2 - 1) * reach).round().clip(0, 255).astype(np.uint8)
 
 
+_JITTER = v2.ColorJitter(0.4, 0.4, 0.4, 0.1)
+_WARP = v2.RandomAffine(20, (0.1, 0.1), (0.8, 1.2), 10)
 AUGMENTATIONS: dict[str, Augmentation] = {
     "randaugment": _from_torchvision(v2.RandAugment()),
     "cutout": _from_torchvision(v2.RandomErasing(p=1, scale=(1 / 16, 1 / 16), ratio=(1, 1))),
-    "colour-geometry": _from_torchvision(
-        v2.Compose(
-            [
-                v2.ColorJitter(0.4, 0.4, 0.4, 0.1),
-                v2.RandomHorizontalFlip(),
-                v2.RandomAffine(20, (0.1, 0.1), (0.8, 1.2), 10),
-            ]
-        )
-    ),
+    "colour-geometry": _from_torchvision(v2.Compose([_JITTER, v2.RandomHorizontalFlip(), _WARP])),
     "noise": uniform_noise,
 }
 

@@ -45,10 +45,9 @@ def study_features(dataset: Dataset, cache: FeatureCache, most_photos: int) -> l
     It uses up to `most_photos` of each class of the dataset's training photos, and a third of those to validate.
     """
     patches = dataset.patch_names
-    clean, patched = (
-        [sample.photo for sample in dataset.samples if sample.split == "train" and sample.patch == patch][:most_photos]
-        for patch in ("", patches[0])
-    )
+    training = [sample for sample in dataset.samples if sample.split == "train"]
+    clean = [sample.photo for sample in training if not sample.patch][:most_photos]
+    patched = [sample.photo for sample in training if sample.patch == patches[0]][:most_photos]
     count = min(len(clean), len(patched))
     held_out = max(1, round(count * VALIDATION_SHARE))
     samples = [Sample(photo, "train") for photo in clean[:count]]

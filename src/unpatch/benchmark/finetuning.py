@@ -50,9 +50,8 @@ class FineTuned:
     def fit(self, pictures: Sequence[Picture], labels: np.ndarray, masks: Sequence[np.ndarray] = ()) -> None:
         features = self.cache.features(self.trunk, "trunk", pictures)
         rng = np.random.default_rng(self.seed)
-        batches = [
-            b for _ in range(EPOCHS) for b in np.array_split(rng.permutation(len(labels)), -(-len(labels) // BATCH))
-        ]
+        an_epoch = -(-len(labels) // BATCH)
+        batches = [batch for _ in range(EPOCHS) for batch in np.array_split(rng.permutation(len(labels)), an_epoch)]
         adam = torch.optim.AdamW(self.network.train().parameters(), RATE, fused=True)
         schedule = torch.optim.lr_scheduler.CosineAnnealingLR(adam, len(batches))
         for batch in batches:

@@ -42,6 +42,7 @@ CLASSIFIERS: dict[str, Callable[..., Any]] = {
 _WITH_MARGINS = {"sgd", "logistic", "svc"}
 # A tied vote means "clean" in scikit-learn. ONNX adds votes in float32, which would tip ties either way.
 _TIE = 1e-5
+_OPSETS = {"": OPSET, "ai.onnx.ml": 3}
 
 
 class Pair:
@@ -77,27 +78,22 @@ class Pair:
         from skl2onnx import to_onnx
 
         margins = self.kind in _WITH_MARGINS
-        head = to_onnx(
-            self.classifier,
-            np.zeros((1, self.classifier.n_features_in_), np.float32),
-            options={"zipmap": False} | ({"raw_scores": True} if margins else {}),
-            target_opset={"": OPSET, "ai.onnx.ml": 3},
-        )
+        example = np.zeros((1, self.classifier.n_features_in_), np.float32)
+        options = {"zipmap": False} | ({"raw_scores": True} if margins else {})
+        head = to_onnx(self.classifier, example, options=options, target_opset=_OPSETS)
         # Both columns are there, clean then patched: -margin and margin, or the two shares of the vote.
         columns = head.graph.output[1].name
         constants = {"contrast": [-0.5, 0.5] if margins else [-1, 1], "tie": 0 if margins else _TIE}
-        head.graph.initializer.extend(
-            onnx.numpy_helper.from_array(np.array(v, np.float32), k) for k, v in constants.items()
-        )
+        for name, value in constants.items():
+            head.graph.initializer.append(onnx.numpy_helper.from_array(np.array(value, np.float32), name))
         head.graph.node.append(helper.make_node("MatMul", [columns, "contrast"], ["lead"]))
         head.graph.node.append(helper.make_node("Sub", ["lead", "tie"], ["logits"]))
         del head.graph.output[:]
         head.graph.output.append(helper.make_tensor_value_info("logits", onnx.TensorProto.FLOAT, ["batch"]))
         body = export_onnx(_OnePooling(self.encoder, self.pooling), "features", SIDE)
-        graph = compose.merge_graphs(
-            body.graph, head.graph, [("features", head.graph.input[0].name)], prefix1="", prefix2=""
-        )
-        opsets = [helper.make_opsetid("", OPSET), helper.make_opsetid("ai.onnx.ml", 3)]
+        joint = ("features", head.graph.input[0].name)
+        graph = compose.merge_graphs(body.graph, head.graph, [joint], prefix1="", prefix2="")
+        opsets = [helper.make_opsetid(domain, version) for domain, version in _OPSETS.items()]
         model = helper.make_model(graph, opset_imports=opsets, ir_version=body.ir_version)
         about = {"encoder": self.encoder.name, "pooling": self.pooling, "classifier": self.kind, **provenance}
         write_detector(model.SerializeToString(), DetectorInfo(0.0, input_side=SIDE, provenance=about), path)

@@ -1,10 +1,11 @@
 """A benchmark's results as a table and plots."""
 
 from collections.abc import Iterable, Mapping
+from itertools import product
 
 from unpatch.benchmark.protocol import MEAN, SETTINGS, Result
 from unpatch.report.plots import bars
-from unpatch.report.study import Part, Plot, Table, figure_cell
+from unpatch.report.study import Cell, Part, Plot, Table, figure_cell
 
 METRIC_NAMES = {"accuracy": "Accuracy", "auroc": "AUROC", "recall_at_1pct": "Recall at 1% false alarms"}
 NOTE = (
@@ -27,20 +28,14 @@ class Results:
 
 def summary_tables(results: Results, methods: Mapping[str, str]) -> list[Part]:
     """`methods` gives each row's heading its method."""
-    return [
-        Table(
-            metric,
-            f"{title} of every method",
-            ["source", "method", *SETTINGS],
-            [
-                [source, heading, *(figure_cell(results.get(source, method, s, metric=metric)) for s in SETTINGS)]
-                for source in results.sources
-                for heading, method in methods.items()
-            ],
-            NOTE,
-        )
-        for metric, title in METRIC_NAMES.items()
-    ]
+    tables: list[Part] = []
+    for metric, title in METRIC_NAMES.items():
+        rows: list[list[str | Cell]] = []
+        for source, (heading, method) in product(results.sources, methods.items()):
+            figures = (results.get(source, method, setting, metric=metric) for setting in SETTINGS)
+            rows.append([source, heading, *map(figure_cell, figures)])
+        tables.append(Table(metric, f"{title} of every method", ["source", "method", *SETTINGS], rows, NOTE))
+    return tables
 
 
 def method_plot(name: str, title: str, results: Results, methods: Iterable[str], settings: Iterable[str]) -> Plot:

@@ -59,9 +59,7 @@ class Windows:
     def fit(self, pictures: Sequence[Picture], labels: np.ndarray, masks: Sequence[np.ndarray]) -> None:
         # With one training patch, its colours would be the easiest thing to learn. Recoloured copies prevent that.
         recoloured = [picture[..., _CHANNEL_ORDERS[i % len(_CHANNEL_ORDERS)]] for i, picture in enumerate(pictures)]
-        features = np.concatenate(
-            [self.cache.features(self.encoder, "windows", each) for each in (pictures, recoloured)]
-        )
+        features = np.vstack([self.cache.features(self.encoder, "windows", each) for each in (pictures, recoloured)])
         cover = np.tile([_cover(mask) for mask in masks], (2, 1))
         some_clean = (cover == 0) & (np.random.default_rng(self.seed).random(cover.shape) < _CLEAN_SHARE)
         used = some_clean | (cover >= min(_COVERED, cover.max() * _COVERED))

@@ -37,7 +37,7 @@ def benchmark(
     if save and not train_patch:
         raise UnpatchError("--save needs --train-patch, such as patch4: each file is as large as its encoder")
     with needs_extra("lab"), shell.progress_display() as progress, shell.cluster_at(ray) as cluster:
-        from unpatch.benchmark import FeatureCache, make_methods, save_pairs, write_benchmark
+        from unpatch.benchmark import FeatureCache, make_methods, run_benchmark, save_pairs, write_benchmark
         from unpatch.benchmark.methods import OURS, PAPER_PAIRS
         from unpatch.benchmark.protocol import MEAN
 
@@ -48,7 +48,8 @@ def benchmark(
         else:
             dataset = PatchDataset(photos, load_patches(patches), clean, patched, seed, progress=progress)
         methods = make_methods(method or PAPER_PAIRS + OURS, features, seed)
-        results = write_benchmark(dataset, methods, out, photos.resolve().name, train_patch, progress)
+        results = run_benchmark(dataset, methods, out, photos.resolve().name, train_patch, progress)
+        write_benchmark(results, out)
         for path in save_pairs(dataset, methods, train_patch or [], out / "detectors") if save else []:
             shell.say(f"Detector: {path}")
     means = [result for result in results if (result.train_patch, result.metric) == (MEAN, "accuracy")]

@@ -21,6 +21,5 @@ def calibrate(
     with shell.progress_display() as progress:
         info = scanning.calibrate(photos, false_alarm_rate, out, model, progress, patches, accept_loss)
     print(f"Known patches found: {RecallCheck(**info.provenance['recall_check'])}")
-    shell.say(
-        f"Wrote {out}: it flags scores above {score_of(info.threshold):.3f}, from {len(info.calibration)} photos."
-    )
+    threshold = score_of(info.threshold)
+    shell.say(f"Wrote {out}: it flags scores above {threshold:.3f}, from {len(info.calibration)} photos.")

@@ -111,8 +111,8 @@ def write_copies(scanner: "Scanner", edit: "Edit", sources: list[str], out: Path
             for note in record.notes:
                 shell.say(f"unpatch: {shown_name(record.source)}: {note}")
             progress("Writing", tally.scanned, None)
-    passed_over = f"; other files passed over: {search.passed_over}" if search.passed_over else ""
-    shell.say(f"{tally.scanned} written, {tally.flagged} with a patch {verb}, {tally.failed} failed{passed_over}")
+    totals = f"{tally.scanned} written, {tally.flagged} with a patch {verb}, {tally.failed} failed"
+    shell.say_totals(totals, search.passed_over)
     raise Exit(shell.FAILED if tally.failed else 0)
 
 

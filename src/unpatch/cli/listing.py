@@ -3,14 +3,40 @@
 import csv
 import json
 import sys
+from collections.abc import Iterator
 
-from unpatch.cli.shell import printable
+from unpatch.cli.shell import FAILED, FOUND, printable, progress_display, say, say_totals
+from unpatch.errors import UnpatchError
 from unpatch.media.addresses import shown_name
+from unpatch.progress import counted
+from unpatch.report.scan_run import ScanRun
 from unpatch.scanning import Event, Scanned
 from unpatch.scanning.tally import VideoTally
 from unpatch.storage.tables import as_text
 
 _CSV_HEADER = "source,frame,time,patched,score,width,height,regions,error,track,unverified"
+
+
+def list_scan(run: ScanRun, records: Iterator[Scanned], style: str) -> int:
+    """Returns the exit status."""
+    listing = Listing(style)
+    try:
+        with progress_display() as progress:
+            run.follow(counted(records, progress, "Scanning"), listing.record, listing.video)
+    except (KeyboardInterrupt, UnpatchError) as stop:  # The end of a live stream, or a lost cluster.
+        run.note_stop(str(stop) or "the scan was interrupted")
+        _finish(run)
+        raise
+    _finish(run)
+    return FAILED if run.tally.failed else FOUND if run.tally.flagged else 0
+
+
+def _finish(run: ScanRun) -> None:
+    failed = f", {run.tally.failed} could not be scanned" if run.tally.failed else ""
+    say_totals(f"{run.tally.scanned} scanned, {run.tally.flagged} with a patch{failed}", run.search.passed_over)
+    run.write()
+    if run.report_path:
+        say(f"Report: {run.report_path}")
 
 
 class Listing:

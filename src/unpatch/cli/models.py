@@ -11,20 +11,10 @@ if TYPE_CHECKING:
     from unpatch.detector import Denoising
     from unpatch.models.loading import Model
 
-Name = Annotated[
-    str,
-    Argument(
-        metavar="MODEL",
-        help="A preset such as resnet18, detr or yolov8; timm/NAME; torchvision/NAME; a Hugging Face name or folder; "
-        "an ONNX file; or module:factory.",
-    ),
-]
+_FORMS = "timm/NAME; torchvision/NAME; a Hugging Face name or folder; an ONNX file; or module:factory"
+Name = Annotated[str, Argument(metavar="MODEL", help=f"A preset such as resnet18, detr or yolov8; {_FORMS}.")]
 InputSize = Annotated[
-    int | None,
-    Option(
-        min=8,
-        help="The input's side for an ONNX file or a factory (224 by default), or for an object detector.",
-    ),
+    int | None, Option(min=8, help="The input's side for an ONNX file or a factory (224 by default), or a detector.")
 ]
 Mean = Annotated[
     str | None, Option(metavar="R,G,B", help="For the first two: subtracted from values that run from 0 to 1.")
@@ -43,12 +33,8 @@ def load(name: str, input_size: int | None, mean: str | None, std: str | None) -
 
     if not (input_size or mean or std):
         return load_model(name)
-    return load_model(
-        name,
-        Preprocessing.square(
-            input_size or Preprocessing.size[0], mean=_channels(mean or "0"), std=_channels(std or "1")
-        ),
-    )
+    side = input_size or Preprocessing.size[0]
+    return load_model(name, Preprocessing.square(side, mean=_channels(mean or "0"), std=_channels(std or "1")))
 
 
 def load_defences(names: list[str], detector: str | None, denoising: "Denoising | None" = None) -> list["Defence"]:

@@ -42,9 +42,10 @@ def scan(
 
     Exits with 0 if nothing is found, 1 if any picture or frame is flagged, and 2 if something could not be scanned.
     """
-    from unpatch.cli.scan_run import ScanRun
+    from unpatch.cli.listing import list_scan
+    from unpatch.report.scan_run import ScanRun
 
     scanner = shell.load_scanner(model, false_alarm_rate, threads, device, max_megapixels, max_frames)
     run = ScanRun(scanner, sources, report, masks, events)
     with shell.cluster_at(ray) as cluster:
-        raise Exit(run.scan(style, journal, cluster))
+        raise Exit(list_scan(run, run.start(journal, cluster), style))

@@ -47,14 +47,8 @@ OutDetector = Annotated[Path, Option(metavar="FILE.onnx", help="The detector fil
 OutFolder = Annotated[Path, Option(metavar="DIR", help="The folder to write. The same call again resumes in it.")]
 MaxMegapixels = Annotated[float, Option(min=0, help="Larger pictures are refused.")]
 MaxFrames = Annotated[int, Option(min=1, help="Longer animations and multi-page files are refused.")]
-Denoise = Annotated[
-    bool | None,
-    Option(
-        "--denoise/--no-denoise",
-        help="Reduce heavy noise in every picture, or in none. By default, in those that hold a patch.",
-        show_default=False,
-    ),
-]
+_WHEN = "Reduce heavy noise in every picture, or in none. By default, in those that hold a patch."
+Denoise = Annotated[bool | None, Option("--denoise/--no-denoise", help=_WHEN, show_default=False)]
 FullStrength = Annotated[bool, Option("--full-strength", help="Leave no grain, for a model that noise upsets.")]
 CleanCount = Annotated[int, Option(min=2, help="How many photos stay clean.")]
 PatchedCount = Annotated[int, Option(min=2, help="How many other photos take each patch.")]
@@ -129,6 +123,10 @@ def printable(text: object) -> str:
 def say(message: str) -> None:
     """A line on standard error; standard output is for results."""
     print(printable(message), file=sys.stderr)
+
+
+def say_totals(totals: str, passed_over: int) -> None:
+    say(totals + (f"; other files passed over: {passed_over}" if passed_over else ""))
 
 
 def print_records(records: Sequence[Mapping[str, object]]) -> None:

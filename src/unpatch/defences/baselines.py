@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 import numpy as np
-import torch
 from torch import Tensor
 from torch.nn import functional
 
@@ -56,9 +55,8 @@ class LocalGradientSmoothing(Defence):
         edges = (edges - low) / (high - low + 1e-6)
         hop = self.BLOCK - self.OVERLAP
         busy = functional.avg_pool2d(edges.detach(), self.BLOCK, hop, ceil_mode=True) > self.THRESHOLD
-        covered = functional.conv_transpose2d(
-            busy.float(), torch.ones(1, 1, self.BLOCK, self.BLOCK).to(pixels), stride=hop
-        )
+        block = pixels.new_ones(1, 1, self.BLOCK, self.BLOCK)
+        covered = functional.conv_transpose2d(busy.float(), block, stride=hop)
         in_a_busy_block = covered[..., : pixels.shape[2], : pixels.shape[3]] > 0
         return pixels * (1 - (self.SMOOTHING * edges * in_a_busy_block).clamp(max=1))
 

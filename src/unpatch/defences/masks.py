@@ -48,10 +48,8 @@ class Mask:
 
     def split(self, parts: int) -> list["Mask"]:
         """Smaller masks, that many a side. Whatever patch this one hides, one of them hides too."""
-        return [
-            Mask(lefts, tops, self.patch_size)
-            for tops, lefts in product(_cut(self.tops, parts), _cut(self.lefts, parts))
-        ]
+        places = product(_cut(self.tops, parts), _cut(self.lefts, parts))
+        return [Mask(lefts, tops, self.patch_size) for tops, lefts in places]
 
 
 def _cut(places: range, parts: int) -> list[range]:
@@ -86,7 +84,7 @@ def _spread(known: Tensor) -> Tensor:
 
 def randomly_masked(pixels: Tensor, masks: Sequence[Mask], fill: Fill, rng: np.random.Generator) -> Tensor:
     """Half of the pictures get a mask. An attacker needs the patch to work under all that do not hide it."""
-    maskings = [(masks[rng.integers(len(masks))].box,) if rng.random() < 0.5 else () for _ in pixels]
+    maskings = [(masks[int(rng.integers(len(masks)))].box,) if rng.random() < 0.5 else () for _ in pixels]
     return fill(pixels, visible_under(maskings, pixels))
 
 

@@ -38,9 +38,7 @@ class PatchCleanser(Defence):
                 return Answer(scores[index], False if certify else None)
         certified = None
         if certify:
-            pairs_agree = (
-                _all_agree(masked, box, boxes[index + 1 :], majority) for index, box in enumerate(boxes[:-1])
-            )
+            pairs_agree = (_all_agree(masked, box, boxes[n + 1 :], majority) for n, box in enumerate(boxes[:-1]))
             certified = bool((answers == majority).all()) and all(pairs_agree)
         return Answer(scores[answers == majority].mean(0), certified)
 

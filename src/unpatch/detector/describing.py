@@ -34,10 +34,8 @@ def window_side(picture: Picture, region: Region, info: DetectorInfo) -> int:
 
 def spots_of(picture: Picture, region: Region, info: DetectorInfo, graph: Stages) -> Spots:
     assert info.verifier
-    windows = [
-        describe(window(picture, box, info.verifier.side), box, region, graph)
-        for box in _tiles(region, window_side(picture, region, info))
-    ]
+    tiles = _tiles(region, window_side(picture, region, info))
+    windows = [describe(window(picture, box, info.verifier.side), box, region, graph) for box in tiles]
     return Spots(np.vstack([spots.features for spots in windows]), np.vstack([spots.boxes for spots in windows]))
 
 

@@ -38,6 +38,5 @@ def _label(canvas: Picture, text: str, x: int, y: int, thickness: int) -> None:
     left = max(0, min(x, canvas.shape[1] - width - 2 * thickness))
     top = max(0, y - height - descent - 2 * thickness)
     cv2.rectangle(canvas, (left, top), (left + width + 2 * thickness, top + height + descent), _YELLOW, cv2.FILLED)
-    cv2.putText(
-        canvas, text, (left + thickness, top + height), _FONT, size, _BLACK, max(1, thickness // 3), cv2.LINE_AA
-    )
+    baseline = (left + thickness, top + height)
+    cv2.putText(canvas, text, baseline, _FONT, size, _BLACK, max(1, thickness // 3), cv2.LINE_AA)

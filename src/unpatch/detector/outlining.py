@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from unpatch.detector.findings import Region
-from unpatch.detector.proposals import Proposal
+from unpatch.detector.proposals import Proposal, without_holes
 from unpatch.detector.session import Stages
 from unpatch.detector.windows import window, window_box
 from unpatch.media import Box, Picture, resize
@@ -57,9 +57,7 @@ def outliner_inputs(picture: Picture, region: Region, side: int) -> tuple[Box, P
 def _touching(inside: np.ndarray, rough: np.ndarray) -> np.ndarray:
     """The parts that overlap the region, without their holes. A patch beside it has a region of its own."""
     _, labels = cv2.connectedComponents(inside.view(np.uint8))
-    own = np.isin(labels, labels[rough & inside]).view(np.uint8)
-    outlines, _ = cv2.findContours(own, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
-    return cv2.drawContours(own, outlines, -1, 1, cv2.FILLED) > 0
+    return without_holes(np.isin(labels, labels[rough & inside]))
 
 
 def _region(logits: np.ndarray, box: Box, picture: Picture, rough: Region) -> Region:

@@ -118,10 +118,8 @@ class EvidenceMaps:
 
     def proposals(self, above: float) -> list[Proposal]:
         """Strongest first. A place that shows alike at several scales comes once."""
-        found = sorted(
-            ((proposal, scale) for scale, own in enumerate(self.scales) for proposal in own.proposals(above)),
-            key=lambda pair: -pair[0].evidence,
-        )
+        found = [(proposal, scale) for scale, own in enumerate(self.scales) for proposal in own.proposals(above)]
+        found.sort(key=lambda pair: -pair[0].evidence)
         boxes = np.array([proposal.bounds for proposal, _ in found]).reshape(-1, 4)
         scales = np.array([scale for _, scale in found])
         return [
@@ -142,6 +140,9 @@ def _overlaps(box: np.ndarray, others: np.ndarray) -> np.ndarray:
 
 def _solid(logits: np.ndarray, own: np.ndarray) -> np.ndarray:
     """Logits that are positive only on a group of cells and on its holes, where a patch has a plain middle."""
-    outlines, _ = cv2.findContours(own.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
-    filled = cv2.drawContours(np.zeros(own.shape, np.uint8), outlines, -1, 1, cv2.FILLED) > 0
-    return np.where(own, logits.clip(0.01), np.where(filled, _SOLID, -np.abs(logits)))
+    return np.where(own, logits.clip(0.01), np.where(without_holes(own), _SOLID, -np.abs(logits)))
+
+
+def without_holes(mask: np.ndarray) -> np.ndarray:
+    outlines, _ = cv2.findContours(mask.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    return cv2.drawContours(np.zeros(mask.shape, np.uint8), outlines, -1, 1, cv2.FILLED) > 0

@@ -127,13 +127,13 @@ class Scanner:
         Raises:
             UnpatchError: at the first that cannot be read.
         """
-        return [finding for _, finding in self.examine(pictures)]
+        by_source = groupby(self._verdicts(pictures), lambda judged: judged[0].source)
+        most_suspect = (max(frames, key=lambda judged: judged[1].evidence) for _, frames in by_source)
+        return [verdict.finding(frame.picture, frame.number) for frame, verdict in most_suspect]
 
-    def examine(self, sources: Iterable[PictureSource]) -> Iterator[tuple[float, Finding]]:
-        """Each source's raw evidence, which calibration works on, beside its finding."""
-        for _, frames in groupby(self._verdicts(sources), lambda judged: judged[0].source):
-            frame, verdict = max(frames, key=lambda judged: judged[1].evidence)
-            yield verdict.evidence, verdict.finding(frame.picture, frame.number)
+    def evidence(self, source: PictureSource) -> float:
+        """Its score before that is mapped to 0..1, which calibration works on."""
+        return max(verdict.evidence for _, verdict in self._verdicts([source]))
 
     def clean(
         self,

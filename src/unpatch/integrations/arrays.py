@@ -28,9 +28,8 @@ def clean_values(
     """Only the values that cleaning changes are rounded to 8 bits."""
     pictures = as_pictures(values, black, white)
     findings = scanner.scan_batch(pictures)
-    cleaned = np.reshape(
-        [scanner.restore(*pair, denoising).picture for pair in zip(pictures, findings, strict=True)], pictures.shape
-    )
+    results = [scanner.restore(*pair, denoising) for pair in zip(pictures, findings, strict=True)]
+    cleaned = np.reshape([result.picture for result in results], pictures.shape)
     restored = cleaned / 255 * np.subtract(white, black) + np.asarray(black)
     restored = restored if np.issubdtype(values.dtype, np.floating) else restored.round()
     return np.where(cleaned == pictures, values, restored.astype(values.dtype)), findings

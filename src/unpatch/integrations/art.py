@@ -47,9 +47,8 @@ class PatchRemover(PreprocessorPyTorch):
 
     def __call__(self, x: np.ndarray, y: Any = None) -> tuple[np.ndarray, Any]:
         """The cleaned batch, and its labels as they are."""
-        cleaned, _ = clean_values(
-            self.scanner, _channels_last(x, self.channels_first), *self.clip_values, self.denoising
-        )
+        values = _channels_last(x, self.channels_first)
+        cleaned, _ = clean_values(self.scanner, values, *self.clip_values, self.denoising)
         return np.ascontiguousarray(np.moveaxis(cleaned, -1, 1) if self.channels_first else cleaned), y
 
     def forward(self, x: torch.Tensor, y: Any = None) -> tuple[torch.Tensor, Any]:

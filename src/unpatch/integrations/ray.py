@@ -48,9 +48,8 @@ def ray_cluster(address: str) -> Iterator[Mapper]:
         if address == "local":
             address = stack.enter_context(local_cluster([usable_cores()])).address
         own_address = _reach(address)
-        stack.enter_context(
-            _environment(_NO_REPORTS | (_LOOPBACK_ONLY if ipaddress.ip_address(own_address).is_loopback else {}))
-        )
+        is_local = ipaddress.ip_address(own_address).is_loopback
+        stack.enter_context(_environment(_NO_REPORTS | (_LOOPBACK_ONLY if is_local else {})))
         ray = _ray()
         try:
             ray.init(address, _node_ip_address=own_address, logging_level=logging.ERROR, log_to_driver=False)

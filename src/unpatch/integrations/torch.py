@@ -188,7 +188,6 @@ def _clean_tensor(
         raise UnpatchError(f"expected RGB pictures with their channels first, not shape {tuple(batch.shape)}")
     values = batch.detach().permute(0, 2, 3, 1).float().cpu().numpy()
     cleaned, findings = clean_values(scanner, values, *_range_of(batch, mean, std), denoising)
-    replacement = (
-        torch.from_numpy(cleaned.round() if batch.dtype == torch.uint8 else cleaned).permute(0, 3, 1, 2).to(batch)
-    )
+    cleaned = cleaned.round() if batch.dtype == torch.uint8 else cleaned
+    replacement = torch.from_numpy(cleaned).permute(0, 3, 1, 2).to(batch)
     return torch.where(replacement == batch, batch, replacement), findings  # Untouched pixels keep their gradients.

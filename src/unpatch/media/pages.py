@@ -28,9 +28,8 @@ class Page:
     """What a cleaned copy keeps, as Pillow's options for saving."""
 
     def picture(self) -> Picture:
-        return upright(
-            self._rgb() if isinstance(self.stored, np.ndarray) else _in_mode(self.stored, "RGB"), self.orientation
-        )
+        rgb = self._rgb() if isinstance(self.stored, np.ndarray) else _in_mode(self.stored, "RGB")
+        return upright(rgb, self.orientation)
 
     def samples(self) -> tuple[np.ndarray, str]:
         """Upright and at their own depth, as height x width x channels. With their mode: L, LA, RGB, RGBA or CMYK."""

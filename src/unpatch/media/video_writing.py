@@ -70,9 +70,8 @@ class _Writer:
         """The source's packets that wait for the next frame."""
         self.notes: list[str] = []
         self._waiting: list[Any] = []
-        self._pictures = {
-            stream.index: _PictureTrack(stream, output) for stream in container.streams.video if stream.codec_context
-        }
+        readable = [stream for stream in container.streams.video if stream.codec_context]
+        self._pictures = {stream.index: _PictureTrack(stream, output) for stream in readable}
         self._sounds = {}
         for number, stream in enumerate(container.streams.audio):
             if not stream.codec_context:

@@ -53,11 +53,8 @@ class ClassNames:
                     self._whole[plain(name or "")].add(index)
                     self._synonyms[plain(form)].add(index)
 
-    def is_name(self, label: str) -> bool:
-        return plain(label) in self._whole or plain(label) in self._synonyms
-
     def knows(self, label: str) -> bool:
-        return self.is_name(label) or _whole_number(label) is not None
+        return plain(label) in self._whole or plain(label) in self._synonyms or _whole_number(label) is not None
 
     def index(self, label: str) -> int:
         """Of a class's name, WordNet id or index."""

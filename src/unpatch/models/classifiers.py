@@ -92,9 +92,8 @@ def from_callable(network: Any, name: str, preprocessing: Preprocessing | None =
     """A timm model brings its own preprocessing. Any other gets 224 px crops from 0 to 1, unless told otherwise."""
     config = getattr(network, "pretrained_cfg", None) or {}
     preprocessing = preprocessing or (timm_preprocessing(config) if config else Preprocessing())
-    return Classifier(
-        name, network, preprocessing, getattr(network, "class_names", None) or _timm_names(network, config)
-    )
+    class_names = getattr(network, "class_names", None) or _timm_names(network, config)
+    return Classifier(name, network, preprocessing, class_names)
 
 
 def _timm_names(network: Any, config: dict[str, Any]) -> list[str]:
@@ -124,9 +123,8 @@ def from_transformers(name: str) -> Classifier:
         network = AutoModelForImageClassification.from_pretrained(name, use_safetensors=True, trust_remote_code=False)
         steps = AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
     preprocessing, is_bgr = processor_preprocessing(steps)
-    return Classifier(
-        name, network, preprocessing, [label for _, label in sorted(network.config.id2label.items())], is_bgr
-    )
+    class_names = [label for _, label in sorted(network.config.id2label.items())]
+    return Classifier(name, network, preprocessing, class_names, is_bgr)
 
 
 def from_onnx(path: Path, preprocessing: Preprocessing | None = None) -> Classifier:
@@ -139,9 +137,8 @@ def from_onnx(path: Path, preprocessing: Preprocessing | None = None) -> Classif
     preprocessing = preprocessing or Preprocessing()
     height, width = wanted.shape[1:3] if channels_last else wanted.shape[2:]
     if isinstance(height, int) and isinstance(width, int) and (height, width) != preprocessing.size:
-        preprocessing = replace(
-            preprocessing, size=(height, width), resize=round(height / 0.875) if height == width else None
-        )
+        short_side = round(height / 0.875) if height == width else None
+        preprocessing = replace(preprocessing, size=(height, width), resize=short_side)
     outputs = [output.name for output in session.get_outputs() if output.type in ("tensor(float)", "tensor(double)")]
     if not outputs:
         raise UnpatchError(f"{path} must give a score for each class, and has no output of floats")

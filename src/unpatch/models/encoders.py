@@ -98,10 +98,8 @@ def require_pooling(encoder: Encoder, pooling: str) -> None:
 
 
 def _pool_tokens(tokens: Tensor, prefix: int) -> dict[str, Tensor]:
-    return ({"class": tokens[:, 0]} if prefix else {}) | {
-        "mean": tokens[:, prefix:].mean(1),
-        "max": tokens[:, prefix:].amax(1),
-    }
+    pooled = {"mean": tokens[:, prefix:].mean(1), "max": tokens[:, prefix:].amax(1)}
+    return {"class": tokens[:, 0], **pooled} if prefix else pooled
 
 
 def _transformers_tokens(network: Any, pixels: Tensor) -> dict[str, Tensor]:

@@ -147,10 +147,8 @@ class YoloDetector(ObjectDetector):
     def forward(self, pixels: Tensor, kind: int | None = None) -> Tensor:
         if self._predictor() is None:
             self.detect(np.zeros((32, 32, 3), np.uint8))
-        size = [
-            max(32, round(side * (self.input_size or self.SIDE) / max(pixels.shape[2:]) / 32) * 32)
-            for side in pixels.shape[2:]
-        ]
+        longest = self.input_size or self.SIDE
+        size = [max(32, round(side * longest / max(pixels.shape[2:]) / 32) * 32) for side in pixels.shape[2:]]
         head = self.network.model[-1]
         features = list[Tensor]()
         # Of v10's two heads, the one that predicts. Its class branch, since its own output is cut off from gradients.

@@ -4,10 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from unpatch.detector import Finding
+from unpatch.detector import Finding, Region
 from unpatch.detector.drawing import drawn
 from unpatch.detector.filling import fill
-from unpatch.detector.findings import Region
 from unpatch.detector.windows import window, window_box
 from unpatch.media import Box, Picture, resize
 from unpatch.media.saving import encode_jpeg
@@ -34,9 +33,8 @@ class Thumbnails:
 def thumbnails(picture: Picture, finding: Finding) -> Thumbnails:
     overview = drawn(picture, finding, labels=False, long_side=_OVERVIEW)
     crops = [encode_jpeg(_before_and_after(picture, finding, region), _QUALITY) for region in finding.regions]
-    signatures = [
-        resize(picture[region.box.slices], _SIGNATURE_SIDE, _SIGNATURE_SIDE).ravel() for region in finding.regions
-    ]
+    places = (picture[region.box.slices] for region in finding.regions)
+    signatures = [resize(place, _SIGNATURE_SIDE, _SIGNATURE_SIDE).ravel() for place in places]
     return Thumbnails(encode_jpeg(overview, _QUALITY), crops, signatures)
 
 

@@ -23,6 +23,7 @@ def write_page(path: Path, template: str, script: str | None = None, **values: A
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    environment.globals.update(data_url=data_url, picture_url=picture_url)
     code = (_TEMPLATES / script).read_text("utf-8") if script else ""
     digest = base64.b64encode(hashlib.sha256(code.encode()).digest()).decode()
     pieces = environment.get_template(template).generate(values, script=code, script_hash=digest)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Protocol
 
 from unpatch.media import Picture
-from unpatch.report.pages import data_url, picture_url, write_page
+from unpatch.report.pages import write_page
 from unpatch.storage.writing import write_bytes
 
 NOT_MEASURED = "not measured"
@@ -62,16 +62,13 @@ def figure_cell(
     beside = () if paper is None else (f"paper {paper:.{1 if percent else 2}f}",)
     if measured is None:
         return Cell(NOT_MEASURED, beside)
-    value, low, high = (
-        f"{100 * x:.1f}" if percent else f"{x:.3f}" for x in (measured.value, measured.low, measured.high)
-    )
+    figures = (measured.value, measured.low, measured.high)
+    value, low, high = (f"{100 * figure:.1f}" if percent else f"{figure:.3f}" for figure in figures)
     return Cell(value, ((f"{low} to {high}",) if interval else ()) + beside)
 
 
 def write_study(path: Path, title: str, summary: Sequence[str], parts: Sequence[Part]) -> None:
-    write_page(
-        path, "study.html", title=title, summary=summary, parts=parts, data_url=data_url, picture_url=picture_url
-    )
+    write_page(path, "study.html", title=title, summary=summary, parts=parts)
 
 
 def write_parts(folder: Path, parts: Sequence[Part]) -> None:
@@ -99,18 +96,16 @@ def latex(table: Table) -> str:
     def line(cells: Sequence[str | Cell]) -> str:
         return " & ".join(_latex_text(_flat(cell)) for cell in cells) + r" \\"
 
-    return "\n".join(
-        [
-            r"\begin{table*}\centering",
-            rf"\caption{{{_latex_text(f'{table.title}. {table.note}'.strip())}}}",
-            rf"\resizebox{{\linewidth}}{{!}}{{\begin{{tabular}}{{{'l' * len(table.header)}}}\toprule",
-            line(table.header) + r" \midrule",
-            *map(line, table.rows),
-            r"\bottomrule\end{tabular}}",
-            r"\end{table*}",
-            "",
-        ]
-    )
+    lines = [
+        r"\begin{table*}\centering",
+        rf"\caption{{{_latex_text(f'{table.title}. {table.note}'.strip())}}}",
+        rf"\resizebox{{\linewidth}}{{!}}{{\begin{{tabular}}{{{'l' * len(table.header)}}}\toprule",
+        line(table.header) + r" \midrule",
+        *map(line, table.rows),
+        r"\bottomrule\end{tabular}}",
+        r"\end{table*}",
+    ]
+    return "\n".join(lines) + "\n"
 
 
 def _flat(cell: str | Cell) -> str:

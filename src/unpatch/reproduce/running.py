@@ -16,6 +16,7 @@ from unpatch.benchmark.methods import MethodMaker
 from unpatch.errors import UnpatchError
 from unpatch.media import list_pictures
 from unpatch.models.backbones import WeightsUnavailableError
+from unpatch.models.classifiers import Classifier
 from unpatch.models.loading import load_model
 from unpatch.progress import Progress, silent
 from unpatch.report.study import write_parts, write_study
@@ -79,9 +80,9 @@ def reproduce(
     if "detection" in plan.parts:
         run.benchmark(features)
     if "classifiers" in plan.parts:
-        run.audit_each(plan.classifiers, classifies=True)
+        run.audit_each(plan.classifiers)
     if "objects" in plan.parts:
-        run.audit_each(plan.object_detectors, classifies=False)
+        run.audit_each(plan.object_detectors)
     run.write()
     return run.found
 
@@ -94,10 +95,8 @@ class _Run:
         self.progress = progress
         self.found = Reproduction()
         self.patches = load_patches(plan.patches)
-        self.datasets = {
-            "coco": self._dataset(plan.coco, plan.coco_train),
-            "imagenet": self._dataset(plan.imagenet, plan.imagenet_train),
-        }
+        sources = {"coco": (plan.coco, plan.coco_train), "imagenet": (plan.imagenet, plan.imagenet_train)}
+        self.datasets = {name: self._dataset(*folders) for name, folders in sources.items()}
 
     def study_features(self, features: FeatureCache) -> None:
         dataset = self.datasets["imagenet"]
@@ -120,8 +119,8 @@ class _Run:
         recommended = [method for method in augmented if method.name == RECOMMENDED]
         save_pairs(coco, recommended, [patch], self.folder / "detectors")
 
-    def audit_each(self, models: Iterable[str], classifies: bool) -> None:
-        self.found.audits += self._each_available(models, partial(self._audit, classifies))
+    def audit_each(self, models: Iterable[str]) -> None:
+        self.found.audits += self._each_available(models, self._audit)
 
     def write(self) -> None:
         found = self.found
@@ -166,11 +165,13 @@ class _Run:
                     queue.append(STAND_INS[name])
         return made
 
-    def _audit(self, classifies: bool, name: str) -> Audit:
+    def _audit(self, name: str) -> Audit:
         plan = self.plan
+        model = load_model(name)
+        classifies = isinstance(model, Classifier)
         limit = plan.light_photos if name in LIGHT else plan.heavy_photos
         return audit(
-            load_model(name),
+            model,
             plan.imagenet if classifies else plan.coco,
             self.folder / "work" / name.replace("/", "_"),
             labels=(plan.imagenet_labels if classifies else plan.coco_annotations) or True,

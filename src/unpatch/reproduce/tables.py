@@ -179,9 +179,8 @@ def feature_parts(points: Sequence[CurvePoint]) -> list[Part]:
             panels[point.encoder][point.pooling][str(point.train_photos)] = point
     most = max(point.train_photos for point in points)
     last = [point for point in points if point.train_photos == most]
-    rows: list[Cells] = [
-        [a.encoder, a.pooling, figure_cell(a), figure_cell(b)] for a, b in zip(last[::2], last[1::2], strict=True)
-    ]
+    pairs = zip(last[::2], last[1::2], strict=True)
+    rows: list[Cells] = [[seen.encoder, seen.pooling, figure_cell(seen), figure_cell(unseen)] for seen, unseen in pairs]
     note = f"With SGD; the mean over all training patches and three seeds, on {points[0].n} validation photos."
     plot = curves(panels, "unseen accuracy", "training photos a class", floor=0.4)
     title = f"Checkpoints and poolings, at {most} photos a class"

@@ -1,7 +1,6 @@
 """Many files or frames: batches, events, resuming and evaluation."""
 
-from unpatch.detector.findings import Finding, Region
-from unpatch.detector.scanner import Scanner
+from unpatch.detector import Finding, Region, Scanner
 from unpatch.media import Box
 from unpatch.scanning.batch import Scanned, scan_files, scan_stream
 from unpatch.scanning.calibration import calibrate

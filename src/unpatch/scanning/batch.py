@@ -34,10 +34,8 @@ class Scanned:
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values, as `unpatch scan --format jsonl` prints them."""
-        return {
-            "source": shown_name(self.source),
-            **(self.finding.to_dict() if self.finding else {"error": self.error}),
-        }
+        outcome = self.finding.to_dict() if self.finding else {"error": self.error}
+        return {"source": shown_name(self.source), **outcome}
 
 
 def scan_files(

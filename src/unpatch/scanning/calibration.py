@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 
+from unpatch.detector import Scanner
 from unpatch.detector.detector_file import DetectorInfo, ModelSource, write_detector
-from unpatch.detector.scanner import Scanner
 from unpatch.media import list_pictures, read_picture
 from unpatch.media.discovery import Sources
 from unpatch.metrics import require_calibration_size
 from unpatch.parallel import ordered_map
-from unpatch.progress import Progress, silent
+from unpatch.progress import Progress, counted, silent
 from unpatch.scanning.recall_check import TRIALS, Backdrop, check_recall, known_patches, pasted_trials
 from unpatch.storage.writing import refuse_to_replace
 
@@ -52,13 +52,8 @@ def calibrate(
     refuse_to_replace(Path(out), [scanner.path, *paths])
     to_measure = known_patches(patches)
 
-    def evidence(path: Path) -> float:
-        return next(scanner.examine([path]))[0]
-
-    scores = []
-    for score in ordered_map(evidence, paths):
-        scores.append(score)
-        progress("Scanning clean photos", len(scores), len(paths))
+    evidence = ordered_map(scanner.evidence, paths)
+    scores = list(counted(evidence, progress, "Scanning clean photos", len(paths)))
     info = calibrated(scanner.info, scores, false_alarm_rate)
     backdrops = [Backdrop(read_picture(path)).shrunk() for path in paths[:: -(-len(paths) // TRIALS)]]
     check = check_recall(pasted_trials(backdrops, to_measure, "recall"), scanner.graph, scanner.info, info, progress)

@@ -17,7 +17,7 @@ from unpatch.media.piped import Piped
 from unpatch.media.video import VideoFrame, read_video
 from unpatch.media.video_writing import output_suffix, rewrite_video
 from unpatch.parallel import ordered_map
-from unpatch.progress import Progress, silent
+from unpatch.progress import Progress, counted, silent
 from unpatch.scanning.batch import Scanned, Source, cause_of
 from unpatch.scanning.editing import ANNOTATING, Edit, cleaning, edit_pages
 from unpatch.storage.writing import replacing, write_bytes
@@ -161,13 +161,10 @@ def _clean_video(job: _Job, source: Source) -> CleanedFile:
 
     def change(frames: Iterable[VideoFrame]) -> Iterator[VideoFrame]:
         nonlocal record
-        for done, (frame, finding, cleaned) in enumerate(ordered_map(clean, enumerate(frames), job.workers), 1):
-            record = replace(
-                _with_worst(record, finding),
-                filled=record.filled + cleaned.filled,
-                denoised=record.denoised or cleaned.denoised,
-            )
-            job.progress("Writing frames", done, None)
+        changed = ordered_map(clean, enumerate(frames), job.workers)
+        for frame, finding, cleaned in counted(changed, job.progress, "Writing frames"):
+            record = replace(_with_worst(record, finding), filled=record.filled + cleaned.filled)
+            record = replace(record, denoised=record.denoised or cleaned.denoised)
             yield replace(frame, picture=cleaned.picture)
 
     path = job.names.path(source, output_suffix(source))

@@ -9,12 +9,12 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from unpatch.detector.scanner import Scanner
+from unpatch.detector import Scanner
 from unpatch.errors import UnpatchError
 from unpatch.media import Picture, list_pictures, read_picture
 from unpatch.metrics import Estimate, auroc, bootstrap, iou, is_located, rate
 from unpatch.parallel import ordered_map
-from unpatch.progress import Progress, silent
+from unpatch.progress import Progress, counted, silent
 
 ALL = "all"
 Folder = str | os.PathLike[str]
@@ -93,10 +93,10 @@ def evaluate(
     else:
         measured = (_scored(scanner, path) for path in paths)
     outcomes: dict[tuple[bool, str], list[_Outcome]] = defaultdict(list)
-    for done, ((_, group, is_patched), outcome) in enumerate(zip(pictures, measured, strict=True), 1):
+    measured = counted(measured, progress, "Scanning", len(paths))
+    for (_, group, is_patched), outcome in zip(pictures, measured, strict=True):
         for name in dict.fromkeys((ALL, group)):
             outcomes[is_patched, name].append(outcome)
-        progress("Scanning", done, len(pictures))
     return _summarised(outcomes, has_masks=bool(masks))
 
 

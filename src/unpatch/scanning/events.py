@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from unpatch.detector.findings import Finding
+from unpatch.detector import Finding
 from unpatch.scanning.following import Event, EventRules, Follower, Sighting
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from unpatch.detector.findings import Finding, Region
+from unpatch.detector import Finding, Region
 from unpatch.media import Box
 
 LONG_HELD = 0.5  # A single flagged frame that is shown for this many seconds makes an event.

@@ -12,7 +12,7 @@ from unpatch.detector.verdicts import judge_pictures
 from unpatch.errors import RecallLossError
 from unpatch.media import Box, Picture, read_picture, resize_short_side
 from unpatch.parallel import ordered_map
-from unpatch.progress import Progress
+from unpatch.progress import Progress, counted
 from unpatch.threats import Pasted, Placement, load_patches, paste, random_placement, rng_for
 
 TRIALS = 60
@@ -82,8 +82,6 @@ def check_recall(
         [verdict] = judge_pictures([trial.picture], info, graph)
         return bool(verdict.finding(trial.picture).mask[trial.mask].sum() >= trial.mask.sum() / 2)
 
-    outcomes = []
-    for outcome in ordered_map(lambda trial: (found(trial, before), found(trial, after)), trials):
-        outcomes.append(outcome)
-        progress("Checking recall", len(outcomes), len(trials))
+    both = ordered_map(lambda trial: (found(trial, before), found(trial, after)), trials)
+    outcomes = list(counted(both, progress, "Checking recall", len(trials)))
     return RecallCheck(sum(was for was, _ in outcomes), sum(still for _, still in outcomes), len(trials))

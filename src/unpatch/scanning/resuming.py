@@ -5,8 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby
 from pathlib import Path
 
-from unpatch.detector.findings import Finding
-from unpatch.detector.scanner import Scanner
+from unpatch.detector import Finding, Scanner
 from unpatch.media.addresses import is_url
 from unpatch.media.piped import Piped
 from unpatch.parallel import batched

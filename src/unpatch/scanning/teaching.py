@@ -17,7 +17,7 @@ from unpatch.errors import UnpatchError
 from unpatch.media import Picture, list_pictures, read_picture
 from unpatch.media.discovery import Sources
 from unpatch.parallel import ordered_map
-from unpatch.progress import Progress, silent
+from unpatch.progress import Progress, counted, silent
 from unpatch.scanning.marks import Marked, marked_pictures, read_marks
 from unpatch.scanning.recall_check import TRIALS, Backdrop, RecallCheck, check_recall, known_patches, pasted_trials
 from unpatch.scanning.sampling_places import sample_place
@@ -89,14 +89,13 @@ def teach(
         raise UnpatchError("there is nothing to teach: no place is marked harmless, and no picture raises an alarm")
     before = scanner.info
     after = replace(before, taught=_taught(study, scanner))
+    trials = pasted_trials(study.backdrops, to_measure, "recall")
     lesson = Lesson(
         places=len(study.samples),
         pictures=len(study.backdrops),
         alarms_before=_alarms(study.backdrops, before, scanner),
         alarms_after=_alarms(study.backdrops, after, scanner),
-        pasted=check_recall(
-            pasted_trials(study.backdrops, to_measure, "recall"), scanner.graph, before, after, progress
-        ),
+        pasted=check_recall(trials, scanner.graph, before, after, progress),
         marked=check_recall(study.marked_patches, scanner.graph, before, after, progress),
     )
     if not accept_loss:
@@ -133,13 +132,12 @@ def _study(examples: Iterable[Marked], count: int, scanner: Scanner, progress: P
         return example, [rng.permutation(rows)[:kept].copy() for rows in samples if len(rows) > 1]
 
     study = _Study()
-    for done, (example, samples) in enumerate(ordered_map(sampled, enumerate(examples)), 1):
+    for example, samples in counted(ordered_map(sampled, enumerate(examples)), progress, "Studying pictures"):
         study.samples.extend(samples)
         if samples and len(study.backdrops) < TRIALS:
             study.backdrops.append(Backdrop(example.picture, example.harmless).shrunk())
         if boxes := example.patches[: TRIALS - len(study.marked_patches)]:
             study.marked_patches.extend(_as_trials(Backdrop(example.picture, boxes).shrunk()))
-        progress("Studying pictures", done, None)
     return study
 
 

@@ -1,7 +1,7 @@
 """What scenes are made from. Training and validation share none of it."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -47,24 +47,17 @@ class Assets:
 
 
 def gather(
-    split: str,
-    photos: Sequence[Entry],
-    harmless: Sequence[Entry],
-    real_patches: Sequence[Entry],
-    bank: Sequence[np.ndarray],
-    people: Sequence[Person],
-    recipe: SceneRecipe,
-    seed: int,
+    split: str, entries: Mapping[str, Sequence[Entry]], bank: Sequence[np.ndarray], recipe: SceneRecipe, seed: int
 ) -> Assets:
-    """One split's assets. `people` are those of its own pictures."""
-    pictures = pixels_of(photos, split)
+    """One split's assets but its people, from the entries of "photos", "harmless" and "patches"."""
+    pictures = pixels_of(entries["photos"], split)
     held_out = split == "validation"
     patches = [patch for index, patch in enumerate(bank) if (index % BANK_HELD_OUT_EVERY == 0) == held_out]
     rng = rng_for(seed, "look-alikes", split)
     count = min(2 * len(pictures), _MOST_LOOKALIKES)
     lookalikes = [make_lookalike(pictures, recipe.lookalike_kinds, rng) for _ in range(count)]
-    real = _balanced([entry for entry in real_patches if entry.split == split])
-    return Assets(pictures, patches, lookalikes, pixels_of(harmless, split), real, people)
+    real = _balanced([entry for entry in entries["patches"] if entry.split == split])
+    return Assets(pictures, patches, lookalikes, pixels_of(entries["harmless"], split), real)
 
 
 def _balanced(patches: Sequence[Entry]) -> list[np.ndarray]:

@@ -18,7 +18,7 @@ from unpatch.attack.pasting import paste_differentiably
 from unpatch.media import Picture
 from unpatch.models.backbones import Normalise, load_timm
 from unpatch.models.compute import fast_precision, to_pictures, to_tensor
-from unpatch.progress import Progress
+from unpatch.progress import Progress, counted
 from unpatch.storage.writing import write_array
 from unpatch.synthesis.sampling import pick, random_crop
 from unpatch.synthesis.styles import MOBILENET, VGG, Style, make_design
@@ -42,14 +42,13 @@ def make_bank(
     plan = [(name, index) for name, style in styles.items() for index in range(round(count * style.share / BATCH))]
     plan = plan or [(next(iter(styles)), 0)]
     patches: list[np.ndarray] = []
-    for done, (name, index) in enumerate(plan, 1):
+    for name, index in counted(plan, progress, "Optimising patches", len(plan)):
         path = folder / f"{name}-{index:04}.npy"
         if not path.exists():
             style = styles[name]
             victim = style.victims[index % len(style.victims)]
             write_array(path, make_batch(photos, victim, style, rng_for(seed, "bank", name, index), device))
         patches.extend(np.load(path))
-        progress("Optimising patches", done, len(plan))
     return patches
 
 

@@ -13,6 +13,7 @@ import torch
 from unpatch.media import Picture, resize
 from unpatch.models.compute import fast_precision, to_tensor
 from unpatch.models.object_detectors import TransformersDetector
+from unpatch.parallel import batched
 from unpatch.progress import Progress
 from unpatch.storage.writing import write_bytes
 
@@ -56,8 +57,7 @@ def find_people(pictures: Sequence[Picture], folder: Path, device: torch.device,
 
 def _garments(pictures: Sequence[Picture], device: torch.device) -> list[list[list]]:
     garments = []
-    for start in range(0, len(pictures), _BATCH):
-        batch = pictures[start : start + _BATCH]
+    for batch in batched(pictures, _BATCH):
         for picture, boxes in zip(batch, _person_boxes(batch, device), strict=True):
             outlines = [_garment(picture, box) for box in boxes]
             garments.append([outline.tolist() for outline in outlines if outline is not None])
@@ -96,9 +96,8 @@ def _garment(picture: Picture, box: np.ndarray) -> np.ndarray | None:
     for label, reach, inset in ((cv2.GC_PR_BGD, 0.52, 0), (cv2.GC_PR_FGD, 0.33, 0.08), (cv2.GC_FGD, 0.1, 0.35)):
         top = y + height * (neck + inset * (waist - neck) - 0.5)
         bottom = y + height * (waist - inset * (waist - neck) - 0.5)
-        cv2.rectangle(
-            labels, (round(x - reach * width), round(top)), (round(x + reach * width), round(bottom)), label, cv2.FILLED
-        )
+        corners = np.round([(x - reach * width, top), (x + reach * width, bottom)]).astype(int)
+        cv2.rectangle(labels, *corners.tolist(), label, cv2.FILLED)
     cv2.setRNGSeed(0)
     cv2.grabCut(picture, labels, None, None, None, 1, cv2.GC_INIT_WITH_MASK)
     cloth = cv2.medianBlur(np.isin(labels, (cv2.GC_FGD, cv2.GC_PR_FGD)).astype(np.uint8), 7)

@@ -56,6 +56,9 @@ class Style:
 
 
 _CONTRASTY = Style("smoothed", 0.25, (44, 58, 58, 76), (110, 160), (0.06, 0.11), smoothness=(0, 2), grain=(0, 0.15))
+_OBJECT = replace(
+    _CONTRASTY, share=0.08, sides=(58, 76), steps=(40, 100), step_size=(0.035, 0.08), from_photo=True, breadth=(0, 0)
+)
 _WAVES = Style("waves", 0.11, (48, 60, 76), (50, 90), (0.12, 0.4), VARIED, (0, 15), togetherness=(0, 0.6))
 _PIXELS = Style("pixels", 0.06, (44, 60), (40, 80), (0.05, 0.14), VARIED, coarseness=(1, 1, 2, 3, 4))
 # Made to be printed: large, smooth, and seen from near and far.
@@ -75,15 +78,7 @@ _POSTER = replace(
 # A name seeds its batches, so another name gives another bank.
 STYLES = {
     "bold": _CONTRASTY,
-    "object": replace(
-        _CONTRASTY,
-        share=0.08,
-        sides=(58, 76),
-        steps=(40, 100),
-        step_size=(0.035, 0.08),
-        from_photo=True,
-        breadth=(0, 0),
-    ),
+    "object": _OBJECT,
     "poster": _POSTER,
     "bold poster": replace(
         _POSTER, design="smoothed", share=0.12, step_size=(0.03, 0.06), smoothness=(5, 15), softness=(1.2, 2)
@@ -105,9 +100,8 @@ def make_design(style: Style, count: int, photos: Sequence[Picture], rng: np.ran
     if style.from_photo:
         start = to_tensor([random_crop(photos, side, rng, (side / 300, side / 160)) for _ in range(count)])
     if style.design == "smoothed":
-        return SmoothedPixels(
-            start, *(rng.uniform(*span) for span in (style.softness, style.breadth, style.togetherness))
-        )
+        spans = (style.softness, style.breadth, style.togetherness)
+        return SmoothedPixels(start, *(rng.uniform(*span) for span in spans))
     if style.design == "pixels":
         cells = side // pick(style.coarseness, rng)
         static = torch.rand(count, 3, cells, cells, generator=generator) - 0.5

@@ -67,9 +67,7 @@ class Dataset(Sequence[Example]):
     def __getitem__(self, index: int) -> Example:  # type: ignore[override]
         sample = self.samples[index]
         image = self.render(sample)
-        return Example(
-            image.picture, image.mask, bool(sample.patch), sample.photo, sample.split, sample.patch, sample.noise
-        )
+        return Example(image.picture, image.mask, patched=bool(sample.patch), **vars(sample))
 
 
 class PatchDataset(Dataset):
@@ -110,10 +108,7 @@ class PatchDataset(Dataset):
         self.patches = {patch.name: patch.rgba for patch in patches}
         self.digests = _choose_photos(self.folder, clean + patched, seed, progress)
         names = list(self.digests)
-        self.samples = [
-            *_plan(names[:clean], [""], train_share),
-            *_plan(names[clean:], list(self.patches), train_share),
-        ]
+        self.samples = _plan(names[:clean], [""], train_share) + _plan(names[clean:], list(self.patches), train_share)
         self.settings = {
             "clean": clean,
             "patched": patched,
@@ -143,9 +138,7 @@ class TwoSourceDataset(Dataset):
         if shared := set(train.digests.values()) & set(test.digests.values()):
             raise UnpatchError(f"{len(shared)} photos are both in {train.folder} and in {test.folder}")
         self._sides = {"train": train, "test": test}
-        self.samples = [
-            sample for split, side in self._sides.items() for sample in side.samples if sample.split == split
-        ]
+        self.samples = [each for split, side in self._sides.items() for each in side.samples if each.split == split]
         self.settings = {split: side.settings for split, side in self._sides.items()}
 
     def render(self, sample: Sample) -> Pasted:

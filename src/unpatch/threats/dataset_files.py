@@ -47,13 +47,9 @@ def write_dataset(
     folder = Path(out)
     claim_folder(folder, "dataset", FORMAT_VERSION, dataset.settings)
     patch_folders = {"": "clean"} | {name: f"patch{index}" for index, name in enumerate(dataset.patch_names)}
-    by_photo = [
-        [
-            (sample, f"{sample.split}/{patch_folders[sample.patch]}/{sample.noise or 'none'}/{number:06}.png")
-            for sample in samples
-        ]
-        for number, (_, samples) in enumerate(groupby(dataset.samples, lambda sample: sample.photo))
-    ]
+    by_photo = []
+    for number, (_, samples) in enumerate(groupby(dataset.samples, lambda sample: sample.photo)):
+        by_photo.append([(sample, _file_name(sample, number, patch_folders)) for sample in samples])
 
     done = 0
     mapper = cluster or partial(ordered_map, workers=workers)
@@ -67,6 +63,10 @@ def write_dataset(
         for sample, name in entries
     )
     write_table(folder / MANIFEST, rows)
+
+
+def _file_name(sample: Sample, number: int, patch_folders: dict[str, str]) -> str:
+    return f"{sample.split}/{patch_folders[sample.patch]}/{sample.noise or 'none'}/{number:06}.png"
 
 
 def _write_images(dataset: Dataset, folder: Path, entries: list[tuple[Sample, str]]) -> int:

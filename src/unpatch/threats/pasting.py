@@ -86,9 +86,8 @@ def _draw(canvas: Picture, mask: np.ndarray, patch: np.ndarray, placement: Place
     width, height = (max(1, round(side)) for side in placement.size)
     if placement.smooth and not 0.8 < width * height / (patch.shape[0] * patch.shape[1]) < 4:
         layer = resize(layer, width, height)  # Warping alone would alias a shrunk patch and fade a grown one's edge.
-    matrix = np.array([(1, 0, -box.left), (0, 1, -box.top), (0, 0, 1)]) @ placement.matrix(
-        layer.shape[1], layer.shape[0]
-    )
+    into_the_box = np.array([(1, 0, -box.left), (0, 1, -box.top), (0, 0, 1)])
+    matrix = into_the_box @ placement.matrix(layer.shape[1], layer.shape[0])
     sampling = cv2.INTER_LINEAR if placement.smooth else cv2.INTER_NEAREST
     layer = cv2.warpPerspective(layer, matrix, (box.width, box.height), flags=sampling)
     area = box.slices

@@ -27,8 +27,8 @@ from unpatch.synthesis.pictures import fingerprint_of, load_photos, pixels_of
 from unpatch.synthesis.sampling import pick, random_crop, weighted
 from unpatch.threats import NOISES, add_noise, rng_for
 from unpatch.threats.printing import jpeg
+from unpatch.training.descent import descend, learning_rate
 from unpatch.training.noise_network import STRIDE, NoiseNetwork, export_denoiser
-from unpatch.training.schedule import learning_rate
 
 WORK_VERSION = 2
 PIXEL_BATCH = 16
@@ -100,7 +100,7 @@ def train_denoiser(
     claim_folder(work, "denoiser training", WORK_VERSION, settings)
     torch.manual_seed(seed)
     denoiser = NoiseNetwork(recipe.widths)
-    losses = [_PerceptualLoss(name) for name in LOSS_NETWORKS]
+    losses = [_PerceptualLoss(name, recipe) for name in LOSS_NETWORKS]
     for network in (denoiser, *losses):
         prepare_for_training(network, where)
     adam = torch.optim.Adam(denoiser.parameters(), recipe.peak_rate, betas=(0.9, 0.99), fused=True)
@@ -115,15 +115,13 @@ def train_denoiser(
     for step in range(start, total):
         rng = rng_for(seed, "denoiser", step)
         if step < steps:
-            adam.param_groups[0]["lr"] = learning_rate(recipe.peak_rate, step, steps)
-            loss = _pixel_loss(denoiser, training, rng, where)
+            rate = learning_rate(recipe.peak_rate, step, steps)
+            loss = _pixel_loss(denoiser, *_batch(training, PIXEL_BATCH, PIXEL_CROP, rng, where))
         else:
-            adam.param_groups[0]["lr"] = learning_rate(recipe.peak_rate / 3, step - steps, total - steps)
-            loss = _perceptual_loss(denoiser, losses[step % len(losses)], recipe, training, rng, where)
-        adam.zero_grad()
-        loss.backward()
-        nn.utils.clip_grad_norm_(denoiser.parameters(), 0.2)
-        adam.step()
+            rate = learning_rate(recipe.peak_rate / 3, step - steps, total - steps)
+            noisy, clean = _batch(training, PERCEPTUAL_BATCH, PERCEPTUAL_CROP, rng, where)
+            loss = losses[step % len(losses)](denoiser, noisy, clean, rng)
+        descend(adam, loss, rate, max_norm=0.2)
         if (step + 1) % SAVE_EVERY == 0 or step + 1 == total:
             with replacing(checkpoint) as partial:
                 torch.save((step + 1, denoiser.state_dict(), adam.state_dict()), partial)
@@ -132,16 +130,27 @@ def train_denoiser(
 
 
 class _PerceptualLoss(nn.Module):
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, recipe: DenoiserRecipe) -> None:
         super().__init__()
+        self.recipe = recipe
         any_size = {"dynamic_img_size": True} if "_patch16" in name else {}
         self.network = load_timm(name, features_only=True, out_indices=LOSS_NETWORKS[name], **any_size)
         self.normalise = Normalise.like(self.network)
         self.requires_grad_(False)
 
-    def forward(self, restored: Tensor, originals: Tensor) -> Tensor:
-        pairs = zip(self._features(restored), self._features(originals), strict=True)
-        return torch.stack([_distance(seen / wanted.std(), wanted / wanted.std()) for seen, wanted in pairs]).mean()
+    def forward(self, denoiser: NoiseNetwork, noisy: Tensor, clean: Tensor, rng: np.random.Generator) -> Tensor:
+        """With the pixel loss."""
+        with fast_precision(noisy.device):
+            noise = denoiser(noisy)
+        restored = (noisy - pick(self.recipe.strengths, rng) * noise).clamp(0, 1)
+        # Shifted at random, or the denoiser would learn where the classifier's strides fall.
+        top, left = rng.integers(STRIDE, size=2).tolist()
+        shifted = np.s_[..., top : top - STRIDE, left : left - STRIDE]
+        pairs = zip(self._features(restored[shifted]), self._features(clean[shifted]), strict=True)
+        distances = [_distance(seen / wanted.std(), wanted / wanted.std()) for seen, wanted in pairs]
+        perceived = torch.stack(distances).mean()
+        grid = _grid(noisy - noise - clean)
+        return _distance(noisy - noise, clean) + self.recipe.perceptual_weight * (perceived + GRID_WEIGHT * grid)
 
     def _features(self, pixels: Tensor) -> list[Tensor]:
         with fast_precision(pixels.device):
@@ -160,33 +169,10 @@ def _grid(error: Tensor) -> Tensor:
     return (by_phase.var(1).mean() + 1e-10).sqrt()
 
 
-def _pixel_loss(
-    denoiser: NoiseNetwork, photos: Sequence[Picture], rng: np.random.Generator, device: torch.device
-) -> Tensor:
-    noisy, clean = _batch(photos, PIXEL_BATCH, PIXEL_CROP, rng, device)
-    with fast_precision(device):
+def _pixel_loss(denoiser: NoiseNetwork, noisy: Tensor, clean: Tensor) -> Tensor:
+    with fast_precision(noisy.device):
         noise = denoiser(noisy)
     return _distance(noisy - noise, clean)
-
-
-def _perceptual_loss(
-    denoiser: NoiseNetwork,
-    perceptual: _PerceptualLoss,
-    recipe: DenoiserRecipe,
-    photos: Sequence[Picture],
-    rng: np.random.Generator,
-    device: torch.device,
-) -> Tensor:
-    noisy, clean = _batch(photos, PERCEPTUAL_BATCH, PERCEPTUAL_CROP, rng, device)
-    with fast_precision(device):
-        noise = denoiser(noisy)
-    restored = (noisy - pick(recipe.strengths, rng) * noise).clamp(0, 1)
-    # Shifted at random, or the denoiser would learn where the classifier's strides fall.
-    top, left = rng.integers(STRIDE, size=2).tolist()
-    shifted = np.s_[..., top : top - STRIDE, left : left - STRIDE]
-    perceived = perceptual(restored[shifted], clean[shifted])
-    grid = _grid(noisy - noise - clean)
-    return _distance(noisy - noise, clean) + recipe.perceptual_weight * (perceived + GRID_WEIGHT * grid)
 
 
 def _batch(

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,6 @@ from unpatch.media import Picture, resize
 from unpatch.metrics import recall_at
 from unpatch.models.compute import fast_precision, prepare_for_training, to_tensor
 from unpatch.parallel import batched, usable_cores
-from unpatch.progress import Progress
 from unpatch.storage.writing import replacing
 from unpatch.synthesis.assets import Assets, HardNegative
 from unpatch.synthesis.bank import make_batch
@@ -24,9 +22,9 @@ from unpatch.synthesis.sampling import pick
 from unpatch.synthesis.scenes import make_scene
 from unpatch.synthesis.styles import RESNET18
 from unpatch.threats import Pasted, rng_for
+from unpatch.training.descent import descend, learning_rate
 from unpatch.training.localiser import STRIDE, Localiser, pooled
-from unpatch.training.recipe import Recipe
-from unpatch.training.schedule import learning_rate
+from unpatch.training.recipe import Recipe, Run
 
 BATCH = 32
 CROP = 128
@@ -63,17 +61,11 @@ class _Batches(Dataset[tuple[np.ndarray, np.ndarray]]):
         return np.stack([scene.picture for scene in scenes]), np.stack([scene.mask for scene in scenes])
 
 
-def fit_localiser(
-    network: Localiser,
-    training: Assets,
-    validation: Assets,
-    recipe: Recipe,
-    checkpoint: Path,
-    device: torch.device,
-    progress: Progress,
-) -> Fitted:
+def fit_localiser(network: Localiser, training: Assets, validation: Assets, run: Run) -> Fitted:
     """Returns the running average of the weights, from the round with the best validation recall."""
-    steps = recipe.steps
+    steps = run.recipe.steps
+    device = run.device
+    checkpoint = run.work / "localiser.pt"
     prepare_for_training(network, device)
     average = AveragedModel(network, multi_avg_fn=get_ema_multi_avg_fn(1 - min(0.5, 25 / steps)), use_buffers=True)
     adam = torch.optim.AdamW(network.parameters(), PEAK_RATE, weight_decay=0.02, fused=True)
@@ -88,23 +80,20 @@ def fit_localiser(
         end = min(steps, (start // ROUND + 1) * ROUND)
         evasive = [patch for batch in state["evasive"] for patch in batch.numpy()]
         current = replace(training, bank=[*training.bank, *evasive], hard_negatives=_hard_negatives_in(state))
-        batches = DataLoader(_Batches(current, recipe), None, sampler=range(start, end), num_workers=workers)
+        batches = DataLoader(_Batches(current, run.recipe), None, sampler=range(start, end), num_workers=workers)
         for pictures, masks in batches:
-            adam.param_groups[0]["lr"] = learning_rate(PEAK_RATE, state["step"], steps)
             with fast_precision(device):
                 logits = network.train()(pictures.to(device).permute(0, 3, 1, 2) / 255)
-            adam.zero_grad()
-            _loss(logits.float(), masks.to(device)).backward()
-            nn.utils.clip_grad_norm_(network.parameters(), 2)
-            adam.step()
+            rate = learning_rate(PEAK_RATE, state["step"], steps)
+            descend(adam, _loss(logits.float(), masks.to(device)), rate, max_norm=2)
             average.update_parameters(network)
             state["step"] += 1
             if state["step"] == end:
-                _end_round(average.module.eval(), training, validation, recipe, state, device)
+                _end_round(average.module.eval(), training, validation, state, run)
             if state["step"] % SAVE_EVERY == 0 or state["step"] == end:
                 with replacing(checkpoint) as partial:
                     torch.save(state | {name: part.state_dict() for name, part in parts.items()}, partial)
-            progress("Training the localiser", state["step"], steps)
+            run.progress("Training the localiser", state["step"], steps)
     best = Localiser(pretrained=False, architecture=network.pyramid.architecture)
     best.load_state_dict(state["best"])
     return Fitted(best.eval(), state["history"], _hard_negatives_in(state))
@@ -127,22 +116,16 @@ def _loss(logits: Tensor, masks: Tensor) -> Tensor:
     return 4 * cells + 0.5 * verdicts
 
 
-def _end_round(
-    network: nn.Module,
-    training: Assets,
-    validation: Assets,
-    recipe: Recipe,
-    state: dict[str, Any],
-    device: torch.device,
-) -> None:
-    recall = _validation_recall(network, _validation_scenes(validation, recipe), device)
+def _end_round(network: nn.Module, training: Assets, validation: Assets, state: dict[str, Any], run: Run) -> None:
+    recipe = run.recipe
+    recall = _validation_recall(network, _validation_scenes(validation, recipe), run.device)
     if all(recall >= entry["recall"] for entry in state["history"]):
         state["best"] = {name: value.cpu().clone() for name, value in network.state_dict().items()}
     state["history"].append({"step": state["step"], "recall": recall})
     if state["step"] == recipe.steps:
         return
     rng = rng_for(recipe.seed, "round", state["step"])
-    negatives = _hard_negatives(network, training.clean_pictures, rng, device)
+    negatives = _hard_negatives(network, training.clean_pictures, rng, run.device)
     state["spots"] = [*state["spots"], *map(astuple, negatives)][-MOST_HARD_NEGATIVES:]
 
     def evasion_loss(pictures: Tensor) -> Tensor:
@@ -150,9 +133,8 @@ def _end_round(
 
     for _ in range(EVASIVE_BATCHES):
         style = pick(list(recipe.styles.values()), rng)
-        state["evasive"].append(
-            torch.from_numpy(make_batch(training.photos, RESNET18, style, rng, device, evasion_loss))
-        )
+        patches = make_batch(training.photos, RESNET18, style, rng, run.device, evasion_loss)
+        state["evasive"].append(torch.from_numpy(patches))
 
 
 @torch.no_grad()

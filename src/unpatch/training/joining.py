@@ -1,6 +1,6 @@
 """Joins the localiser, the verifier's parts and the outliner into the one graph of a detector file."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 import onnx
@@ -20,19 +20,13 @@ def join_stages(localiser: onnx.ModelProto, encoder: EncoderFiles, verifier: Ver
     """
     outlining = _branch(
         "outliner/logits",
-        [
-            _constant("last_axis", [3]),
-            helper.make_node("Unsqueeze", ["rough", "last_axis"], ["rough_channel"]),
-            helper.make_node("Concat", ["pictures", "rough_channel"], ["with_rough"], axis=3),
-            _part("outliner", export_outliner(outliner), {"pictures": "with_rough"}),
-        ],
+        _constant("last_axis", [3]),
+        helper.make_node("Unsqueeze", ["rough", "last_axis"], ["rough_channel"]),
+        helper.make_node("Concat", ["pictures", "rough_channel"], ["with_rough"], axis=3),
+        _part("outliner", export_outliner(outliner), {"pictures": "with_rough"}),
     )
-    localising = _branch("logits", [localiser.graph])
-    others = helper.make_node("If", ["outline"], ["other_map"], then_branch=outlining, else_branch=localising)
-    verifying = _verifying(encoder, verifier)
-    stage = helper.make_node(
-        "If", ["verify"], ["map"], then_branch=verifying, else_branch=_branch("other_map", [others])
-    )
+    others = _if("outline", "other_map", outlining, _branch("logits", localiser.graph))
+    stage = _if("verify", "map", _verifying(encoder, verifier), _branch("other_map", others))
     inputs = [
         localiser.graph.input[0],
         helper.make_tensor_value_info("verify", TensorProto.BOOL, []),
@@ -51,28 +45,28 @@ def _verifying(encoder: EncoderFiles, verifier: Verifier) -> onnx.GraphProto:
     low, high = verifier.exits
     deeper = _branch(
         "full/logits",
-        [
-            _part("back", onnx.load(encoder.back), {"tokens": "front/tokens"}),
-            helper.make_node("Concat", ["early_row", "back/features"], ["full_row"], axis=1),
-            _part("full", _exported(verifier.full), {"row": "full_row"}),
-        ],
+        _part("back", onnx.load(encoder.back), {"tokens": "front/tokens"}),
+        helper.make_node("Concat", ["early_row", "back/features"], ["full_row"], axis=1),
+        _part("full", _exported(verifier.full), {"row": "full_row"}),
     )
-    leaving = _branch("early_answer", [helper.make_node("Identity", ["early/logits"], ["early_answer"])])
+    leaving = _branch("early_answer", helper.make_node("Identity", ["early/logits"], ["early_answer"]))
     judging = _branch(
         "verifier_logit",
-        [
-            helper.make_node("Concat", ["extent", "front/features"], ["early_row"], axis=1),
-            _part("early", _exported(verifier.early), {"row": "early_row"}),
-            _constant("low", np.float32(low)),
-            _constant("high", np.float32(high)),
-            helper.make_node("Clip", ["early/logits", "low", "high"], ["clipped"]),
-            helper.make_node("Equal", ["early/logits", "clipped"], ["undecided"]),
-            helper.make_node("If", ["undecided"], ["verifier_logit"], then_branch=deeper, else_branch=leaving),
-        ],
+        helper.make_node("Concat", ["extent", "front/features"], ["early_row"], axis=1),
+        _part("early", _exported(verifier.early), {"row": "early_row"}),
+        _constant("low", np.float32(low)),
+        _constant("high", np.float32(high)),
+        helper.make_node("Clip", ["early/logits", "low", "high"], ["clipped"]),
+        helper.make_node("Equal", ["early/logits", "clipped"], ["undecided"]),
+        _if("undecided", "verifier_logit", deeper, leaving),
     )
-    describing = _branch("description", [helper.make_node("Identity", ["front/tokens"], ["description"])])
-    choice = helper.make_node("If", ["describe"], ["answer"], then_branch=describing, else_branch=judging)
-    return _branch("answer", [_part("front", onnx.load(encoder.front), {"pictures": "pictures"}), choice])
+    describing = _branch("description", helper.make_node("Identity", ["front/tokens"], ["description"]))
+    front = _part("front", onnx.load(encoder.front), {"pictures": "pictures"})
+    return _branch("answer", front, _if("describe", "answer", describing, judging))
+
+
+def _if(condition: str, result: str, then: onnx.GraphProto, otherwise: onnx.GraphProto) -> onnx.NodeProto:
+    return helper.make_node("If", [condition], [result], then_branch=then, else_branch=otherwise)
 
 
 def _exported(head: Head) -> onnx.ModelProto:
@@ -92,7 +86,7 @@ def _part(name: str, model: onnx.ModelProto, inputs: Mapping[str, str]) -> onnx.
     return graph
 
 
-def _branch(result: str, steps: Sequence[onnx.GraphProto | onnx.NodeProto]) -> onnx.GraphProto:
+def _branch(result: str, *steps: onnx.GraphProto | onnx.NodeProto) -> onnx.GraphProto:
     graph = helper.make_graph([], result, [], [helper.make_tensor_value_info(result, TensorProto.FLOAT, None)])
     for step in steps:
         if isinstance(step, onnx.NodeProto):

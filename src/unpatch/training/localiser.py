@@ -22,8 +22,8 @@ class Localiser(nn.Module):
         self.fine = nn.Sequential(backbone.conv_stem, backbone.bn1, *backbone.blocks[:2])
         self.coarse = backbone.blocks[2]
         self.from_fine = nn.Conv2d(64, 32, 1)
-        self.from_coarse = _block(96, 32, 1)
-        self.head = nn.Sequential(_block(32, 32, 3, groups=32), _block(32, 32, 1), nn.Conv2d(32, 1, 1))
+        self.from_coarse = block(96, 32, kernel=1)
+        self.head = nn.Sequential(block(32, 32, groups=32), block(32, 32, kernel=1), nn.Conv2d(32, 1, 1))
 
     def forward(self, pixels: Tensor) -> Tensor:
         """Logits, batch x height / 8 x width / 8, from pixel values between 0 and 1."""
@@ -37,6 +37,7 @@ def pooled(logits: Tensor) -> Tensor:
     return functional.avg_pool2d(functional.pad(logits[:, None], (1, 1, 1, 1), "replicate"), 3, 1)[:, 0]
 
 
-def _block(inputs: int, outputs: int, kernel: int, groups: int = 1) -> nn.Module:
-    convolution = nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2, groups=groups, bias=False)
+def block(inputs: int, outputs: int, kernel: int = 3, stride: int = 1, dilation: int = 1, groups: int = 1) -> nn.Module:
+    """A convolution, normalised and rectified."""
+    convolution = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2 * dilation, dilation, groups, bias=False)
     return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU())

@@ -16,25 +16,21 @@ from unpatch.detector.session import Graph, Network
 from unpatch.detector.windows import window
 from unpatch.models.compute import fast_precision, prepare_for_training
 from unpatch.models.export import export_module
-from unpatch.progress import Progress
+from unpatch.progress import counted
 from unpatch.storage.writing import replacing, write_bytes
 from unpatch.synthesis.assets import Assets
 from unpatch.synthesis.sampling import pick
 from unpatch.synthesis.scenes import make_scene
 from unpatch.threats import rng_for
-from unpatch.training.recipe import Recipe
-from unpatch.training.schedule import learning_rate
+from unpatch.training.descent import descend, learning_rate
+from unpatch.training.localiser import block
+from unpatch.training.recipe import Recipe, Run
 
 SIDE = 96
 BATCH = 16
 EPOCHS = 6
 PEAK_RATE = 4e-3
 MISS_WEIGHT = 1.5  # A rim of the patch that is left in costs more than a rim of the scene that is lost.
-
-
-def _block(inputs: int, outputs: int, stride: int = 1, dilation: int = 1) -> nn.Module:
-    convolution = nn.Conv2d(inputs, outputs, 3, stride, dilation, dilation, bias=False)
-    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU())
 
 
 def _up(inputs: int, outputs: int) -> nn.Module:
@@ -44,13 +40,13 @@ def _up(inputs: int, outputs: int) -> nn.Module:
 class Outliner(nn.Module):
     def __init__(self) -> None:
         super().__init__()
-        self.down1 = nn.Sequential(nn.Conv2d(4, 16, 4, 2, 1), nn.ReLU(), _block(16, 16))
-        self.down2 = nn.Sequential(_block(16, 32, 2), _block(32, 32))
-        self.down3 = _block(32, 48, 2)
-        self.context = nn.ModuleList(_block(48, 48, dilation=dilation) for dilation in (1, 2, 3))
+        self.down1 = nn.Sequential(nn.Conv2d(4, 16, 4, 2, 1), nn.ReLU(), block(16, 16))
+        self.down2 = nn.Sequential(block(16, 32, stride=2), block(32, 32))
+        self.down3 = block(32, 48, stride=2)
+        self.context = nn.ModuleList(block(48, 48, dilation=dilation) for dilation in (1, 2, 3))
         self.up3 = _up(48, 32)
-        self.up2 = nn.Sequential(_block(32, 32), _up(32, 16))
-        self.up1 = nn.Sequential(_block(16, 16), nn.Conv2d(16, 4, 1), nn.PixelShuffle(2))
+        self.up2 = nn.Sequential(block(32, 32), _up(32, 16))
+        self.up1 = nn.Sequential(block(16, 16), nn.Conv2d(16, 4, 1), nn.PixelShuffle(2))
 
     def forward(self, pictures: Tensor) -> Tensor:
         """A logit for each pixel, from uint8 windows whose fourth channel is the rough mask."""
@@ -78,16 +74,10 @@ class OutliningStage:
         return self._graph(np.concatenate([pictures, others["rough"][..., None]], axis=3))
 
 
-def fit_outliner(
-    assets: Assets,
-    recipe: Recipe,
-    pyramid: Pyramid,
-    localiser: Network,
-    checkpoint: Path,
-    device: torch.device,
-    progress: Progress,
-) -> Outliner:
-    """Takes a few minutes. Weights that are already at `checkpoint` are kept."""
+def fit_outliner(assets: Assets, pyramid: Pyramid, localiser: Network, run: Run) -> Outliner:
+    """Takes a few minutes. Weights that the run has already saved are kept."""
+    recipe = run.recipe
+    checkpoint = run.work / "outliner.pt"
     torch.manual_seed(recipe.seed)
     network = Outliner()
     if checkpoint.exists():
@@ -95,25 +85,21 @@ def fit_outliner(
         return network.eval()
     count = max(BATCH, round(recipe.windows * recipe.outlines))
     rng = rng_for(recipe.seed, "outlines")
-    with tempfile.TemporaryFile(dir=checkpoint.parent) as file:
+    with tempfile.TemporaryFile(dir=run.work) as file:
         examples = np.memmap(file, np.uint8, "w+", shape=(count, SIDE, SIDE, 5))
-    for index in range(count):
+    for index in counted(range(count), run.progress, "Cutting outlines", count):
         examples[index] = _example(assets, recipe, pyramid, localiser, rng)
-        progress("Cutting outlines", index + 1, count)
-    prepare_for_training(network, device)
+    prepare_for_training(network, run.device)
     adam = torch.optim.AdamW(network.parameters(), PEAK_RATE, weight_decay=0.02, fused=True)
     steps = EPOCHS * count // BATCH
-    for step in range(steps):
+    for step in counted(range(steps), run.progress, "Training the outliner", steps):
         batch = np.rot90(examples[rng.integers(count, size=BATCH)], pick((0, 0, 1, 2, 3), rng), (1, 2))
-        windows, truth = torch.from_numpy(batch[:, :, :: pick((1, -1), rng)].copy()).to(device).split(4, dim=3)
-        with fast_precision(device):
+        windows, truth = torch.from_numpy(batch[:, :, :: pick((1, -1), rng)].copy()).to(run.device).split(4, dim=3)
+        with fast_precision(run.device):
             logits = network(windows.contiguous()).float()
-        weight = torch.tensor(MISS_WEIGHT, device=device)
-        adam.param_groups[0]["lr"] = learning_rate(PEAK_RATE, step, steps)
-        adam.zero_grad()
-        functional.binary_cross_entropy_with_logits(logits, truth[..., 0] / 255, pos_weight=weight).backward()
-        adam.step()
-        progress("Training the outliner", step + 1, steps)
+        weight = logits.new_tensor(MISS_WEIGHT)
+        loss = functional.binary_cross_entropy_with_logits(logits, truth[..., 0] / 255, pos_weight=weight)
+        descend(adam, loss, learning_rate(PEAK_RATE, step, steps))
     with replacing(checkpoint) as partial:
         torch.save(network.state_dict(), partial)
     return network.eval()

@@ -93,5 +93,4 @@ def _views(validation: Assets, rng: np.random.Generator) -> Iterator[Picture]:
 def _evidence(graph: bytes, info: DetectorInfo, pictures: Iterable[Picture]) -> list[float]:
     with tempfile.TemporaryDirectory() as folder:
         write_detector(graph, info, path := Path(folder) / "draft.onnx")
-        scanner = Scanner(path, threads=1)
-        return list(ordered_map(lambda picture: next(scanner.examine([picture]))[0], pictures))
+        return list(ordered_map(Scanner(path, threads=1).evidence, pictures))

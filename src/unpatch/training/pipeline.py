@@ -1,7 +1,7 @@
 """From folders of pictures to detector files."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator
 from dataclasses import asdict, replace
 from importlib.metadata import version
 from pathlib import Path
@@ -29,13 +29,14 @@ from unpatch.training.joining import join_stages
 from unpatch.training.localiser import Localiser
 from unpatch.training.outliner import OutliningStage, fit_outliner
 from unpatch.training.packaging import load_localiser, with_size_allowance, with_threshold
-from unpatch.training.recipe import Recipe
+from unpatch.training.recipe import Recipe, Run
 from unpatch.training.verifier import fit_verifier
 from unpatch.training.windows import WindowMaker
 
 WORK_VERSION = 2
 _VALIDATION_WINDOWS = 1 / 6  # of the training windows
 _FEWEST_WINDOWS = 16
+_SPLITS = ("training", "validation")
 
 Folder = str | os.PathLike[str]
 
@@ -93,8 +94,9 @@ def train(
     # First, in case its weights cannot be had.
     encoder_files = export_encoder(recipe.verifier, work) if recipe.windows else None
 
-    training, validation = _assets(pictures, recipe, work, where, progress)
-    fitted = fit_localiser(network, training, validation, recipe, work / "localiser.pt", where, progress)
+    run = Run(recipe, work, where, progress)
+    training, validation = _assets(pictures, run)
+    fitted = fit_localiser(network, training, validation, run)
     provenance = {"unpatch": version("unpatch"), **settings, **_counts(pictures), "validation_recall": fitted.history}
     localiser = export_onnx(fitted.localiser, "logits", optimise=False)
     graph = localiser.SerializeToString()
@@ -105,7 +107,7 @@ def train(
         return [fast]
 
     encoder = Encoder(encoder_files)
-    outliner = fit_outliner(training, recipe, network.pyramid, Graph(fast), work / "outliner.pt", where, progress)
+    outliner = fit_outliner(training, network.pyramid, Graph(fast), run)
     stages = (Graph(fast), OutliningStage(outliner, work / "outliner.onnx"), encoder)
     maker = WindowMaker(replace(training, hard_negatives=fitted.hard_negatives), recipe, network.pyramid, *stages)
     examples = maker.collect(max(_FEWEST_WINDOWS, recipe.windows), work / "training windows", progress)
@@ -124,26 +126,19 @@ def _load(folders: dict[str, Any], scratch: Path) -> dict[str, list[Entry]]:
     return {kind: loaders[kind](list_pictures(folder), scratch) if folder else [] for kind, folder in folders.items()}
 
 
-def _assets(
-    pictures: dict[str, list[Entry]], recipe: Recipe, work: Path, device: torch.device, progress: Progress
-) -> Sequence[Assets]:
+def _assets(pictures: dict[str, list[Entry]], run: Run) -> Iterator[Assets]:
     """For training, and for validation."""
-    photos = pictures["photos"]
-    harmless = pictures["harmless"]
-    patches = pictures["patches"]
-    backgrounds = pixels_of(photos, "training")
-    bank = make_bank(backgrounds, recipe.bank, recipe.styles, recipe.seed, work / "bank", device, progress)
-    assets = []
-    for split in ("training", "validation"):
-        clean = pixels_of(photos, split) + pixels_of(harmless, split)
-        people = find_people(clean, work / "people" / split, device, progress)
-        assets.append(gather(split, photos, harmless, patches, bank, people, recipe.scenes, recipe.seed))
-    return assets
+    recipe = run.recipe
+    backgrounds = pixels_of(pictures["photos"], "training")
+    bank = make_bank(backgrounds, recipe.bank, recipe.styles, recipe.seed, run.work / "bank", run.device, run.progress)
+    for split in _SPLITS:
+        assets = gather(split, pictures, bank, recipe.scenes, recipe.seed)
+        people = find_people(assets.clean_pictures, run.work / "people" / split, run.device, run.progress)
+        yield replace(assets, people=people)
 
 
 def _counts(pictures: dict[str, list[Entry]]) -> dict[str, int]:
-    splits = ("training", "validation")
-    return {f"{split}_{kind}": len(pixels_of(entries, split)) for kind, entries in pictures.items() for split in splits}
+    return {f"{split}_{kind}": len(pixels_of(pictures[kind], split)) for kind in pictures for split in _SPLITS}
 
 
 def _write_listing(path: Path, folders: dict[str, Any], pictures: dict[str, list[Entry]]) -> None:

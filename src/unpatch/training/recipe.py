@@ -1,8 +1,12 @@
 """All that decides a detector, beside its pictures. The defaults made the shipped one."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
+
+import torch
 
 from unpatch import defaults
+from unpatch.progress import Progress
 from unpatch.synthesis.recipe import SceneRecipe
 from unpatch.synthesis.sampling import Range
 from unpatch.synthesis.styles import STYLES, Style
@@ -59,3 +63,14 @@ class Recipe:
     styles: dict[str, Style] = field(default_factory=STYLES.copy)
     scenes: SceneRecipe = field(default_factory=SceneRecipe)
     verifier: VerifierRecipe = field(default_factory=VerifierRecipe)
+
+
+@dataclass(frozen=True)
+class Run:
+    """What every stage of one training is given."""
+
+    recipe: Recipe
+    work: Path
+    """The folder that keeps its progress."""
+    device: torch.device
+    progress: Progress

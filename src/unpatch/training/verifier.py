@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from unpatch.detector.detector_file import VerifierRule
+from unpatch.training.descent import descend, learning_rate
 from unpatch.training.recipe import Recipe, VerifierRecipe
-from unpatch.training.schedule import learning_rate
 
 BATCH = 128
 PEAK_RATE = 1e-3
@@ -91,10 +91,8 @@ def fit_head(windows: np.ndarray, width: int | None, recipe: Recipe) -> Head:
     steps = -(-recipe.verifier.epochs * len(windows) // BATCH)
     adam = torch.optim.AdamW(head.parameters(), PEAK_RATE, weight_decay=recipe.verifier.weight_decay, fused=True)
     for step, batch in enumerate(torch.randint(len(windows), (steps, BATCH))):
-        adam.param_groups[0]["lr"] = learning_rate(PEAK_RATE, step, steps)
-        adam.zero_grad()
-        functional.binary_cross_entropy_with_logits(head(rows[batch].float()).flatten(), patched[batch]).backward()
-        adam.step()
+        loss = functional.binary_cross_entropy_with_logits(head(rows[batch].float()).flatten(), patched[batch])
+        descend(adam, loss, learning_rate(PEAK_RATE, step, steps))
     return head.eval()
 
 

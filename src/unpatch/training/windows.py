@@ -13,7 +13,7 @@ from unpatch.detector.session import Network, Stages
 from unpatch.detector.windows import extent_of, window, window_box
 from unpatch.media import resize_short_side
 from unpatch.parallel import ordered_map
-from unpatch.progress import Progress
+from unpatch.progress import Progress, counted
 from unpatch.storage.writing import write_array
 from unpatch.synthesis.assets import Assets
 from unpatch.synthesis.sampling import pick
@@ -45,12 +45,9 @@ class WindowMaker:
                 write_array(path, self._records(min(SHARD, count), rng))
             return np.load(path)
 
-        shards = []
         total = -(-count // SHARD)
-        for records in ordered_map(shard, range(total)):
-            shards.append(records)
-            progress(f"Encoding {folder.name}", len(shards), total)
-        return np.concatenate(shards)
+        shards = ordered_map(shard, range(total))
+        return np.concatenate(list(counted(shards, progress, f"Encoding {folder.name}", total)))
 
     def _records(self, count: int, rng: np.random.Generator) -> np.ndarray:
         rows = [row for number in range(count) for row in self._top_window(number % 2 == 0, rng)]

@@ -37,9 +37,8 @@ class Snapshots:
         self.folder = Path(folder)
         self.folder.mkdir(parents=True, exist_ok=True)
         self._room = max_mb * 1e6
-        self._sizes = {
-            path: path.stat().st_size for path in sorted(self.folder.iterdir()) if _OURS.fullmatch(path.name)
-        }
+        earlier = sorted(path for path in self.folder.iterdir() if _OURS.fullmatch(path.name))
+        self._sizes = {path: path.stat().st_size for path in earlier}
         self._lock = threading.Lock()
 
     def save(self, picture: Picture, episode: Episode) -> str | None:
