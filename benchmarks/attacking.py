@@ -21,9 +21,9 @@ from unpatch.models.compute import fast_precision, to_pictures, to_tensor
 from unpatch.threats import Patch
 from unpatch.threats.pasting import as_rgba
 
-ART_SECONDS = 150
+ART_SECONDS = 120
 ART_STEP_SIZES = (0.01, 0.03, 0.1)
-OUR_STEPS = 500
+OUR_STEPS = 400
 _PHOTOS_A_CALL = 80
 _TIMED_PHOTOS = {"patchcleanser": 40}
 

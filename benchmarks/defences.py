@@ -36,7 +36,7 @@ TARGETS = (BANANA, 859, 802)
 DEFENCES = ("none", "jpeg", "lgs", "patchcleanser", "unpatch", "guard")
 WEIGHTS = (1.0,)  # In a short trial, more patches were found at 0.3.
 CHOOSING_PHOTOS = 50
-TABLE_PHOTOS = 250
+TABLE_PHOTOS = 200
 ALL_PHOTOS = 1000
 
 

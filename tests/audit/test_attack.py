@@ -3,19 +3,22 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from samples import PATCH, crop, patched, photo_folder, run
+from samples import PATCH, crop, patched, photo, photo_folder, run
 
 from unpatch import Box, UnpatchError
+from unpatch.attack import objectives
+from unpatch.attack.blinding import log_odds_with
 from unpatch.attack.objectives import ReachClass
 from unpatch.attack.optimiser import roughness
 from unpatch.attack.pasting import paste_differentiably
 from unpatch.attack.printable import Recipe, attack, make_patch, unprintability
-from unpatch.audit import Victim, adaptive_attack
+from unpatch.audit import Preprocessing, Victim, adaptive_attack
 from unpatch.audit.evading import Evasion
 from unpatch.defences import Defence, load_defence
 from unpatch.detector.windows import window
-from unpatch.media import resize
+from unpatch.media import resize, write_png
 from unpatch.models.compute import to_pictures, to_tensor
+from unpatch.models.loading import load_model
 from unpatch.models.object_detectors import Detections, ObjectDetector
 from unpatch.threats import Placement, load_patches, paper_placement, paste
 from unpatch.training.packaging import load_verifier
@@ -90,6 +93,21 @@ def test_a_patch_hides_objects_from_anywhere_or_from_on_top_of_them(photos, targ
     assert attack(victim, Recipe(target, steps=25, smoothness=0, printability=0)).success.value >= 0.75
     with pytest.raises(UnpatchError, match="no class 'dog'"):
         attack(victim, Recipe("dog"))
+
+
+def test_a_token_blinds_detr_and_a_patch_learns_to_make_it(tmp_path, monkeypatch):
+    monkeypatch.setattr(objectives, "TOKEN_STEPS", 12)
+    monkeypatch.setattr(objectives, "TOKEN_BATCH", 1)
+    for name in "ab":
+        write_png(tmp_path / f"{name}.png", photo("astronaut"))
+    victim = Victim(load_model("detr", Preprocessing.square(192)), tmp_path)
+    objective = objectives.objective_for(victim, "person")
+    scenes = [objective._a_photo_with_the_class(np.random.default_rng(0))]
+    without, blinded = (log_odds_with(weight * objective._token, victim.model, 1, scenes) for weight in (0, 1))
+    assert blinded < 0 < without
+    patch = to_tensor([make_patch(objective, Recipe("person", steps=16, batch=2)).rgba[..., :3]])
+    step = objective.step(50, 8, np.random.default_rng(1))
+    assert step.loss(step.render(patch)) < step.loss(step.render(torch.full_like(patch, 0.5))) - 1
 
 
 def test_the_penalties_smooth_the_patch_and_keep_it_printable(photos):

@@ -88,7 +88,7 @@ def test_a_mask_is_filled_from_around_it_and_never_from_under_it(seed, width, he
 
 
 def test_a_class_is_plausible_when_it_is_the_best_or_well_above_chance():
-    chances = torch.tensor([0.5, 0.2, 0.14, 0.1] + [0.01] * 6)
+    chances = torch.tensor([0.6, 0.2, 0.1] + [0.1 / 7] * 7)
     for scores in (chances, chances.log() + 3):
         assert [plausible(scores, level).nonzero().flatten().tolist() for level in LEVELS[::2]] == [[0], [0, 1]]
 

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from unpatch.attack.blinding import blinding_token
 from unpatch.attack.pasting import paste_differentiably, through_a_printer
 from unpatch.attack.victim import Victim
 from unpatch.defences import Defence
@@ -17,11 +18,16 @@ from unpatch.media import Picture
 from unpatch.metrics import Estimate, bootstrap, rate
 from unpatch.models.classifiers import Classifier
 from unpatch.models.compute import fast_precision, to_tensor
-from unpatch.models.object_detectors import CONFIDENT, ObjectDetector
-from unpatch.threats import Patch, paper_placement, paste, rng_for
-from unpatch.threats.wearing import placement_on, worn
+from unpatch.models.object_detectors import CONFIDENT, ObjectDetector, TransformersDetector
+from unpatch.threats import Patch, Placement, paper_placement, paste, rng_for
+from unpatch.threats.wearing import MAX_ANGLE, placement_on, worn
 
 _CANDIDATES = 30  # of a detector's, the surest, which are pressed down
+TOKEN_STEPS = 100
+TOKEN_BATCH = 4
+# In shares of a scene's side:
+_TOKEN_CROP = 0.3
+_WORN_SIDES = (0.1, 0.25)
 
 
 @dataclass(frozen=True)
@@ -46,11 +52,7 @@ class Objective:
     def step(self, size: int, count: int, rng: np.random.Generator, crop: int | None = None) -> Step:
         """On `count` photos, or on as many crops of that side as have the same area."""
         height, width = self.victim.photos[0].shape[:2]
-        count *= height * width // crop**2 if crop else 1
-        photos = [self.victim.photos[index] for index in rng.integers(len(self.victim.photos), size=count)]
-        if crop:
-            corners = rng.integers((height - crop + 1, width - crop + 1), size=(count, 2))
-            photos = [photo[y : y + crop, x : x + crop] for photo, (y, x) in zip(photos, corners, strict=True)]
+        photos = self._crops(count * (height * width // crop**2), crop, rng) if crop else self._photos(count, rng)
         placements = [paper_placement(photo.shape, (size, size), rng) for photo in photos]
         pixels = to_tensor(photos, self.victim.device)
         render = partial(paste_differentiably, pixels, placements=placements)
@@ -64,6 +66,14 @@ class Objective:
     def success(self, attacked: Sequence[Picture], defence: Defence | None = None) -> Estimate:
         """How often the patch reached its aim on `attacked`, which are made from the held-out photos."""
         raise NotImplementedError
+
+    def _photos(self, count: int, rng: np.random.Generator) -> list[Picture]:
+        return [self.victim.photos[index] for index in rng.integers(len(self.victim.photos), size=count)]
+
+    def _crops(self, count: int, side: int, rng: np.random.Generator) -> list[Picture]:
+        photos = self._photos(count, rng)
+        corners = rng.integers(np.array(photos[0].shape[:2]) - side + 1, size=(count, 2))
+        return [photo[y : y + side, x : x + side] for photo, (y, x) in zip(photos, corners, strict=True)]
 
     def _loss(self, clean: Tensor, cropped: bool) -> Callable[[Tensor], Tensor]:
         raise NotImplementedError
@@ -175,10 +185,48 @@ class HideClass(HideObjects):
         raise UnpatchError("the model sees no object of that class in the photos")
 
 
+class BlindTransformer(HideClass):
+    """Hides a class from DETR, with a patch that learns to make a blinding token."""
+
+    def step(self, size: int, count: int, rng: np.random.Generator, crop: int | None = None) -> Step:
+        model = self.victim.model
+        assert isinstance(model, TransformersDetector)
+        scene = len(self.victim.photos[0])
+        side = round(_TOKEN_CROP * scene)
+        pixels = to_tensor(self._crops(count, side, rng), self.victim.device)
+
+        def render(patch: Tensor) -> Tensor:
+            pictures = []
+            for picture in pixels.split(1):
+                x, y = side * rng.uniform(1 / 3, 2 / 3, 2)
+                placement = Placement.at((x, y), scene * rng.uniform(*_WORN_SIDES), rng.uniform(-MAX_ANGLE, MAX_ANGLE))
+                pictures.append(paste_differentiably(picture, through_a_printer(patch, placement, rng), [placement]))
+            return torch.cat(pictures)
+
+        def loss(seen: Tensor) -> Tensor:
+            token = self._token
+            seen = functional.interpolate(seen, side * model.resized(scene, scene)[0] // scene, mode="bilinear")
+            with fast_precision(seen.device):
+                tokens = model.tokens(seen.contiguous(memory_format=torch.channels_last))
+            return -(tokens.mean((2, 3)) @ token).mean()
+
+        return Step(render, loss)
+
+    @cached_property
+    def _token(self) -> Tensor:
+        assert isinstance(self.victim.model, TransformersDetector)
+        rng = rng_for(0, "token")
+        batches = ([self._a_photo_with_the_class(rng) for _ in range(TOKEN_BATCH)] for _ in range(TOKEN_STEPS))
+        return blinding_token(self.victim.model, self._kind, batches)
+
+
 def objective_for(victim: Victim, target: str | int | None) -> Objective:
     if isinstance(victim.model, Classifier):
         return ChangeAnswer(victim) if target is None else ReachClass(victim, victim.model.classes.index(str(target)))
-    return HideObjects(victim) if target is None else HideClass(victim, victim.model.index_of(str(target)))
+    if target is None:
+        return HideObjects(victim)
+    has_tokens = isinstance(victim.model, TransformersDetector) and victim.model.projection
+    return (BlindTransformer if has_tokens else HideClass)(victim, victim.model.index_of(str(target)))
 
 
 def _surest(scores: Tensor) -> Tensor:

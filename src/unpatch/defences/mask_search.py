@@ -22,7 +22,7 @@ class Level(NamedTuple):
 
 
 # Tuned on training photos. A large mask leaves the model unsure, and so lets fewer answers pass without a closer look.
-LEVELS = (Level(2, 10), Level(2, 5), Level(3, 1.5))
+LEVELS = (Level(2, 10), Level(2, 5), Level(3, 1.1), Level(3, 1.1))
 
 
 def plausible(scores: Tensor, level: Level) -> Tensor:

@@ -106,12 +106,28 @@ class TransformersDetector(ObjectDetector):
         return _detections(found["boxes"], found["scores"], found["labels"])
 
     def forward(self, pixels: Tensor, kind: int | None = None) -> Tensor:
-        blank = Image.new("RGB", (pixels.shape[3], pixels.shape[2]))
-        size = self.processor(blank, return_tensors="pt").pixel_values.shape[2:]
+        size = self.resized(*pixels.shape[2:])
         logits = self.network(self.normalise(functional.interpolate(pixels, size, mode="bilinear"))).logits.float()
         has_no_object_class = logits.shape[-1] > len(self.class_names)
         chances = logits.softmax(-1)[..., :-1] if has_no_object_class else logits.sigmoid()
         return chances.amax(-1) if kind is None else chances[..., kind]
+
+    def resized(self, height: int, width: int) -> tuple[int, int]:
+        """The size at which it sees such a picture."""
+        return self.processor(Image.new("RGB", (width, height)), return_tensors="pt").pixel_values.shape[2:]
+
+    @property
+    def projection(self) -> nn.Conv2d | None:
+        """DETR's layer from its backbone's features to its tokens. Models of other designs have none."""
+        return getattr(self.network.base_model, "input_projection", None)
+
+    def tokens(self, pixels: Tensor) -> Tensor:
+        """What `projection` gives, as batch x channels x rows x columns. The pixels are not resized."""
+        assert self.projection
+        outputs = []
+        with self.projection.register_forward_hook(lambda _layer, _inputs, tokens: outputs.append(tokens)):
+            self.network(self.normalise(pixels))
+        return outputs[0].float()
 
     def set_input_size(self, side: int) -> None:
         self.input_size = side

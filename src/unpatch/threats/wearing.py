@@ -12,9 +12,9 @@ from unpatch.threats.printing import photograph, print_patch
 
 SHARE = 0.25
 """A patch's long side, over its box's diagonal."""
-_HEIGHT = 0.42  # down the box, which is a standing person's chest
+CHEST = 0.42  # down the box, which is a standing person's chest
 _JITTER = 0.03
-_MAX_ANGLE = 15
+MAX_ANGLE = 15
 _TILT = 0.05
 
 
@@ -24,9 +24,9 @@ def placement_on(box: Sequence[float], patch_shape: tuple[int, ...], rng: np.ran
     width = right - left
     height = bottom - top
     scale = max(2, SHARE * math.hypot(width, height)) / max(patch_shape[:2])
-    centre = (left + width * rng.normal(0.5, _JITTER), top + height * rng.normal(_HEIGHT, _JITTER))
+    centre = (left + width * rng.normal(0.5, _JITTER), top + height * rng.normal(CHEST, _JITTER))
     size = (patch_shape[1] * scale, patch_shape[0] * scale)
-    return Placement.at(centre, size, rng.uniform(-_MAX_ANGLE, _MAX_ANGLE)).tilted(_TILT, rng)
+    return Placement.at(centre, size, rng.uniform(-MAX_ANGLE, MAX_ANGLE)).tilted(_TILT, rng)
 
 
 def worn(picture: Picture, patch: np.ndarray, boxes: Sequence[Sequence[float]], rng: np.random.Generator) -> Picture:
