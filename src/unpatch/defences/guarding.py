@@ -51,7 +51,7 @@ class MaskingGuard(Unpatch):
 
     @property
     def settings(self) -> dict[str, object]:
-        return super().settings | {"patch_size": self.patch_size}
+        return super().settings | {"patch_size": self.patch_size, "levels": LEVELS}
 
     def classify(self, picture: Picture, model: Classifier, certify: bool = False) -> Answer:
         finding = self.scanner.scan(picture)
