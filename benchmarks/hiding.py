@@ -9,10 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from unpatch import Scanner
 from unpatch.audit import Conditions, Preprocessing, Recipe, Victim, audit, write_attack
 from unpatch.cli.shell import progress_display
-from unpatch.defences import Unpatch
 from unpatch.models.loading import load_model
 from unpatch.storage.tables import write_table
 from unpatch.threats import Patch, load_patches, rng_for
@@ -32,10 +30,7 @@ def rows(data, work, progress):
     control = Patch(
         "random", as_rgba(rng_for(0, "control").integers(256, size=(RECIPE.size, RECIPE.size, 3), dtype=np.uint8))
     )
-    eager = Unpatch(Scanner(false_alarm_rate=0.1))
-    eager.name = "unpatch at 10% false alarms"
-    audits = {"hiding": (hiding, "unpatch"), "random": (control, False), "others": (hiding, ["guard", eager])}
-    for name, (patch, defences) in audits.items():
+    for name, patch, defences in (("hiding", hiding, "unpatch"), ("random", control, False)):
         result = audit(
             model,
             data / "coco/val2017",
@@ -48,9 +43,7 @@ def rows(data, work, progress):
             progress=progress,
         )
         result.write(work / f"audit-{name}")
-        for row in result.rows:
-            if row.metric == "class_ap50" and (name, row.defence) != ("others", "none"):
-                yield {"patch": "random" if patch is control else "hiding", **asdict(row)}
+        yield from ({"patch": name, **asdict(row)} for row in result.rows if row.metric == "class_ap50")
 
 
 if __name__ == "__main__":
