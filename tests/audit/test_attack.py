@@ -108,6 +108,8 @@ def test_a_token_blinds_detr_and_a_patch_learns_to_make_it(tmp_path, monkeypatch
     patch = to_tensor([make_patch(objective, Recipe("person", steps=16, batch=2)).rgba[..., :3]])
     step = objective.step(50, 8, np.random.default_rng(1))
     assert step.loss(step.render(patch)) < step.loss(step.render(torch.full_like(patch, 0.5))) - 1
+    [result] = adaptive_attack(victim, Recipe("person", steps=1, batch=1), [0], defence=load_defence("guard"))
+    assert result.defence == "guard"
 
 
 def test_the_penalties_smooth_the_patch_and_keep_it_printable(photos):

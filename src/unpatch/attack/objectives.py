@@ -38,6 +38,7 @@ class Step:
     """From the patch to the pictures that hold it."""
     loss: Callable[[Tensor], Tensor]
     """Of the pictures as the model gets them."""
+    cropped: bool = False
 
 
 class Objective:
@@ -56,7 +57,7 @@ class Objective:
         placements = [paper_placement(photo.shape, (size, size), rng) for photo in photos]
         pixels = to_tensor(photos, self.victim.device)
         render = partial(paste_differentiably, pixels, placements=placements)
-        return Step(render, self._loss(pixels, bool(crop)))
+        return Step(render, self._loss(pixels, bool(crop)), bool(crop))
 
     def attacked(self, patch: Patch) -> list[Picture]:
         """The held-out photos, each with the patch placed as in the paper."""
@@ -210,7 +211,7 @@ class BlindTransformer(HideClass):
                 tokens = model.tokens(seen.contiguous(memory_format=torch.channels_last))
             return -(tokens.mean((2, 3)) @ token).mean()
 
-        return Step(render, loss)
+        return Step(render, loss, cropped=True)
 
     @cached_property
     def _token(self) -> Tensor:

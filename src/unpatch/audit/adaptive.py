@@ -84,7 +84,8 @@ def adaptive_attack(
     rng = rng_for(recipe.seed, "adaptive")
 
     def through_the_defence(step: Step, pictures: Tensor) -> Tensor:
-        return step.loss(defence.differentiable(pictures, rng))
+        is_a_crop = step.cropped and defence.asks_the_model  # Its masks are laid out for whole pictures.
+        return step.loss(pictures if is_a_crop else defence.differentiable(pictures, rng))
 
     def tried(patch: Patch, weight: float) -> AdaptiveResult:
         attacked = objective.attacked(patch)
