@@ -55,8 +55,10 @@ class Classifying:
 
     def truths(self, labels: Path | None, folder: Path, photos: Sequence[Path]) -> list[int] | None:
         """Checked against the model, since labels that are numbered otherwise give figures that mean nothing."""
-        read = partial(read_labels, labels) if labels else folder_labels
-        truths = read(folder, photos, self.classes)
+        if labels:
+            truths: list[int] | None = read_labels(labels, folder, photos, self.classes)
+        else:
+            truths = folder_labels(folder, photos, self.classes)
         if truths is None:
             return None
         tried = rng_for(0, "labels").permutation(len(photos))[:_TRIED_PHOTOS]

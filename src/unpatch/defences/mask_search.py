@@ -21,7 +21,8 @@ class Level(NamedTuple):
     """An answer stands under a mask if it is the best there, or this many times as likely as a blind guess."""
 
 
-# Tuned on training photos. A large mask leaves the model unsure, and so lets fewer answers pass without a closer look.
+# docs/defences.md says how these were set.
+# A large mask leaves the model unsure, and so lets fewer answers pass without a closer look.
 LEVELS = (Level(2, 10), Level(2, 5), Level(3, 1.1), Level(3, 1.1))
 
 

@@ -50,7 +50,7 @@ class PatchCleanser(Defence):
 
 
 def greyed(pixels: Tensor, visible: Tensor) -> Tensor:
-    """That paper's plain masks."""
+    """Mid-grey, whatever the model's own mean colour."""
     return pixels.where(visible, 0.5)
 
 

@@ -163,8 +163,11 @@ def _clean_video(job: _Job, source: Source) -> CleanedFile:
         nonlocal record
         changed = ordered_map(clean, enumerate(frames), job.workers)
         for frame, finding, cleaned in counted(changed, job.progress, "Writing frames"):
-            record = replace(_with_worst(record, finding), filled=record.filled + cleaned.filled)
-            record = replace(record, denoised=record.denoised or cleaned.denoised)
+            record = replace(
+                _with_worst(record, finding),
+                filled=record.filled + cleaned.filled,
+                denoised=record.denoised or cleaned.denoised,
+            )
             yield replace(frame, picture=cleaned.picture)
 
     path = job.names.path(source, output_suffix(source))

@@ -82,9 +82,13 @@ def as_one_file(pages: Iterator[Edited]) -> Edited:
     with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
         for frame in frames:
             archive.writestr(zipfile.ZipInfo(f"{frame.finding.frame:06}{frame.suffix}"), frame.content or b"")
-    worst = _most_suspect([frame.finding for frame in frames])
-    filled = sum(frame.filled for frame in frames)
-    return Edited(worst, ".zip", buffer.getvalue(), filled, any(frame.denoised for frame in frames))
+    return Edited(
+        _most_suspect([frame.finding for frame in frames]),
+        ".zip",
+        buffer.getvalue(),
+        filled=sum(frame.filled for frame in frames),
+        denoised=any(frame.denoised for frame in frames),
+    )
 
 
 def _most_suspect(findings: list[Finding]) -> Finding:

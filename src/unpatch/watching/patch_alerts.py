@@ -32,9 +32,14 @@ class PatchAlerts:
         self._name = camera.name
         self._snapshots = snapshots
         self._scanner = SceneScanner(scanner.on_one_thread().graph, scanner.info.more_sensitive(FAINT_RATE))
-        clear_frames = math.ceil(CLEAR_SECONDS * camera.rate)
-        faint_frames = max(2, round(FAINT_SECONDS * camera.rate))
-        self._follower = Follower(EventRules(clear_frames, LINGER, scanner.threshold, faint_frames))
+        self._follower = Follower(
+            EventRules(
+                fewest_frames=math.ceil(CLEAR_SECONDS * camera.rate),
+                linger=LINGER,
+                faint_score=scanner.threshold,
+                faint_frames=max(2, round(FAINT_SECONDS * camera.rate)),
+            )
+        )
         self._stays: dict[Sighting, _Stay] = {}
 
     def add(self, frame: Picture, watched: Picture, arrival: float) -> list[Alert]:
