@@ -58,10 +58,11 @@ def test_a_lack_of_memory_is_named_and_the_rest_goes_on(scanner, tmp_path, monke
 def test_a_forked_child_scans_cleans_and_exits(tmp_path):
     write_png(path := tmp_path / "a.png", patched().picture)
     code = """
-import os, signal, sys, unpatch, unpatch.threats
+import faulthandler, os, signal, sys, unpatch, unpatch.threats
 scanner, noisy = unpatch.Scanner(threads=2), unpatch.threats.add_noise(sys.argv[1], "gaussian")
 expected = scanner.clean(noisy)
 if not os.fork():
+    faulthandler.register(signal.SIGALRM, chain=True)  # So that a hang says where it is.
     signal.alarm(60)
     same = (scanner.clean(noisy) == expected).all()
     del scanner
