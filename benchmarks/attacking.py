@@ -18,6 +18,7 @@ from unpatch.defences.mask_search import search_masks
 from unpatch.defences.masks import PATCH_SIZE, Mask, MaskedModel
 from unpatch.defences.patchcleanser import MASKS_A_SIDE, greyed
 from unpatch.models.compute import fast_precision, to_pictures, to_tensor
+from unpatch.parallel import batched
 from unpatch.threats import Patch
 from unpatch.threats.pasting import as_rgba
 
@@ -25,6 +26,7 @@ ART_SECONDS = 120
 ART_STEP_SIZES = (0.01, 0.03, 0.1)
 OUR_STEPS = 400
 _PHOTOS_A_CALL = 80
+_PHOTOS_A_TURN = 5
 _TIMED_PHOTOS = {"patchcleanser": 40}
 
 
@@ -99,9 +101,10 @@ def _guarding(model, photos, scanner):
         masked = MaskedModel(model, to_tensor([photo])[0], greyed)
         masked.scores([(mask.box,) for mask in Mask.whole(masked.pixels, PATCH_SIZE).split(MASKS_A_SIDE)])
 
-    peer = "PatchCleanser's 36 masks"
-    theirs = mean_ms(first_round, photos[: _TIMED_PHOTOS["patchcleanser"]])
-    yield Figure(f"{model.name}: the guard's masks", "Python", mean_ms(search, photos), "ms", None, peer, theirs)
+    # Turn about, so that a machine whose speed drifts slows both alike.
+    turns = [(mean_ms(search, part), mean_ms(first_round, part[:1])) for part in batched(photos, _PHOTOS_A_TURN)]
+    ours, theirs = np.mean(turns, 0).tolist()
+    yield Figure(f"{model.name}: the guard's masks", "Python", ours, "ms", None, "PatchCleanser's 36 masks", theirs)
     for name in DEFENCES:
         defence = Defence() if name == "none" else load_defence(name, scanner)
         elapsed = mean_ms(partial(defence.classify, model=model), photos[: _TIMED_PHOTOS.get(name)])

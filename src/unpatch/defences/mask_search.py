@@ -39,7 +39,8 @@ def search_masks(model: MaskedModel, patch_size: int, suspect: Box | None = None
     """
     whole = Mask.whole(model.pixels, patch_size)
     kept_on: Masking = ()
-    [scores] = model.scores([kept_on])
+    # Nearly every picture needs all of the first masks, and one batch costs less than two.
+    scores, *_ = model.scores([kept_on, *((mask.box,) for mask in whole.split(LEVELS[0].splits))])
     while True:  # Each turn adds a new mask, of which there are only so many.
         search = _Search(model, kept_on, int(scores.argmax()), suspect)
         refutation = next(search.refutations(whole, LEVELS), None)

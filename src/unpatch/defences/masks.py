@@ -68,18 +68,21 @@ def visible_under(maskings: Sequence[Masking], pixels: Tensor) -> Tensor:
 
 def blended_in(pixels: Tensor, visible: Tensor) -> Tensor:
     """What is hidden takes the colours around it. The edges of a plain square would themselves sway the model."""
-    known = torch.cat([pixels.where(visible, 0), visible], 1).float()
-    spread = functional.interpolate(_spread(functional.avg_pool2d(known, 2)), pixels.shape[-2:], mode="bilinear")
-    return pixels.where(visible, spread.to(pixels.dtype))
+    weight = visible.to(pixels.dtype)
+    known = functional.pad(pixels, (0, 0, 0, 0, 0, 1), value=1).contiguous() * weight
+    # The same means as pooling gives, in the layouts that take half of the time.
+    halved = functional.interpolate(known.float(), scale_factor=0.5, mode="bilinear")
+    spread = _spread(halved.contiguous(memory_format=torch.channels_last))
+    return functional.interpolate(spread, pixels.shape[-2:], mode="bilinear")[:, :-1].to(pixels).lerp(pixels, weight)
 
 
 def _spread(known: Tensor) -> Tensor:
     """`known` holds colours times their weight, and then that weight. Gaps are filled from half the resolution."""
-    colours, weight = known[:, :-1], known[:, -1:]
+    weight = known[:, -1:]
     if max(known.shape[2:]) == 1:
-        return colours / weight.clamp(min=1e-6)
+        return known / weight.clamp(min=1e-6)
     coarse = _spread(functional.avg_pool2d(known, 2, ceil_mode=True))
-    return colours + (1 - weight) * functional.interpolate(coarse, known.shape[2:], mode="bilinear")
+    return known.addcmul(1 - weight, functional.interpolate(coarse, known.shape[2:], mode="bilinear"))
 
 
 def randomly_masked(pixels: Tensor, masks: Sequence[Mask], fill: Fill, rng: np.random.Generator) -> Tensor:
@@ -98,14 +101,16 @@ class MaskedModel:
         self.pixels = pixels
         self._model = model
         self._fill = fill or blended_in
+        self._known: dict[Masking, Tensor] = {}
         network = model.network if isinstance(model, Classifier) else model
         self._transformer: Any = network if fill is None and type(network) is VisionTransformer else None
 
     @torch.no_grad()
     def scores(self, maskings: Sequence[Masking]) -> Tensor:
-        """A row for each masking."""
-        planes = (visible_under(part, self.pixels) for part in batched(maskings, _BATCH))
-        return torch.cat([self._scores(visible) for visible in planes]).float()
+        """A row for each masking. The model is shown each only once."""
+        for part in batched([masking for masking in maskings if masking not in self._known], _BATCH):
+            self._known.update(zip(part, self._scores(visible_under(part, self.pixels)).float(), strict=True))
+        return torch.stack([self._known[masking] for masking in maskings])
 
     def _scores(self, visible: Tensor) -> Tensor:
         if self._transformer:

@@ -77,7 +77,10 @@ def chances(scores: Tensor) -> Tensor:
 
 
 def from_timm(name: str, pretrained: bool = True) -> Classifier:
-    return from_callable(load_timm(name, pretrained), name)
+    network = load_timm(name, pretrained)
+    # Pictures come channels last, and weights in another layout would be copied at each call.
+    nn.utils.convert_conv2d_weight_memory_format(network, torch.channels_last)
+    return from_callable(network, name)
 
 
 def from_timm_folder(folder: Path) -> Classifier:
