@@ -18,19 +18,21 @@ from unpatch.threats.pasting import as_rgba
 
 RESULTS = Path(__file__).parents[1] / "results" / "hiding.csv"
 INPUT_SIDE = 320
-RECIPE = Recipe("person", size=64)
+RECIPE = Recipe("person", steps=800)
+RESTARTS = 8
 PHOTOS = 250
 
 
 def rows(data, work, progress):
     model = load_model("detr", Preprocessing.square(INPUT_SIDE))
     if not (work / "attack/results.csv").exists():
-        write_attack(Victim(model, data / "backgrounds/coco"), RECIPE, work / "attack", progress=progress)
+        victim = Victim(model, data / "backgrounds/coco")
+        write_attack(victim, RECIPE, work / "attack", restarts=RESTARTS, progress=progress)
     [hiding] = load_patches(work / "attack")
     control = Patch(
         "random", as_rgba(rng_for(0, "control").integers(256, size=(RECIPE.size, RECIPE.size, 3), dtype=np.uint8))
     )
-    for name, patch, defences in (("hiding", hiding, "unpatch"), ("random", control, False)):
+    for name, patch, defences in (("hiding", hiding, ("unpatch", "guard")), ("random", control, False)):
         result = audit(
             model,
             data / "coco/val2017",

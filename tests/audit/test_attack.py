@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -6,21 +8,22 @@ from hypothesis import strategies as st
 from samples import PATCH, crop, patched, photo, photo_folder, run
 
 from unpatch import Box, UnpatchError
-from unpatch.attack import objectives
-from unpatch.attack.blinding import log_odds_with
-from unpatch.attack.objectives import ReachClass
+from unpatch.attack import blinding
+from unpatch.attack.objectives import HideClass, ReachClass
 from unpatch.attack.optimiser import roughness
 from unpatch.attack.pasting import paste_differentiably
-from unpatch.attack.printable import Recipe, attack, make_patch, unprintability
+from unpatch.attack.printable import Recipe, attack, checked_objective, make_patch, unprintability
+from unpatch.attack.printing import print_differentiably
 from unpatch.audit import Preprocessing, Victim, adaptive_attack
 from unpatch.audit.evading import Evasion
 from unpatch.defences import Defence, load_defence
 from unpatch.detector.windows import window
 from unpatch.media import resize, write_png
+from unpatch.metrics import Estimate
 from unpatch.models.compute import to_pictures, to_tensor
 from unpatch.models.loading import load_model
 from unpatch.models.object_detectors import Detections, ObjectDetector
-from unpatch.threats import Placement, load_patches, paper_placement, paste
+from unpatch.threats import Placement, load_patches, paper_placement, paste, print_patch
 from unpatch.training.packaging import load_verifier
 
 
@@ -59,6 +62,23 @@ def test_a_tilted_patch_whose_horizon_crosses_the_picture_stays_in_its_place():
     assert (pasted[0, 0, 10, 8], pasted[..., :7, :].abs().sum()) == (1, 0)
 
 
+def test_several_patches_go_on_the_pictures_that_own_them():
+    boxes = [(0, 0, 8, 8), (4, 4, 12, 12), (8, 8, 16, 16)]
+    patch = torch.full((1, 3, 8, 8), 0.5)
+    pasted = paste_differentiably(torch.ones(3, 3, 16, 16), patch, list(map(Placement.in_box, boxes)), owners=[0, 0, 2])
+    assert (pasted[:, 0] < 0.9).sum((1, 2)).tolist() == [2 * 64 - 16, 0, 64]
+    assert pasted.min() == pytest.approx(0.5)
+
+
+@pytest.mark.parametrize("colour", [(0, 0, 0), (255, 255, 255), (255, 0, 0), (30, 120, 200)])
+def test_the_differentiable_print_has_the_colours_of_the_plain_one(colour):
+    patch = np.full((32, 32, 3), colour, np.uint8)
+    plain = np.array([print_patch(patch, seed)[16, 16, :3] for seed in range(400)]) / 255
+    prints = print_differentiably(to_tensor([patch]), [Placement.at((0, 0), 32)] * 400, np.random.default_rng(0))
+    quartiles = partial(np.quantile, q=(0.25, 0.5, 0.75), axis=0)
+    assert quartiles(prints[:, :, 16, 16].numpy()) == pytest.approx(quartiles(plain), abs=0.04)
+
+
 def test_a_gradient_that_is_not_a_number_stops_the_attack(photos):
     victim = Victim(Blueness(), photos)
     with pytest.raises(UnpatchError, match="not a number"):
@@ -71,6 +91,17 @@ def test_an_attack_works_on_photos_that_it_never_saw(photos, target):
     assert not {photo.tobytes() for photo in victim.photos} & {photo.tobytes() for photo in victim.held_out}
     assert attack(victim, Recipe(target, steps=1)).success.value == 0
     assert attack(victim, Recipe(target, steps=25)).success.value == 1
+
+
+@pytest.mark.parametrize("successes", [(0.1, 0.7, 0.3), (0.2, 0.1, 0.9)])
+def test_of_several_starts_the_best_counts(photos, monkeypatch, successes):
+    victim = Victim(Blueness(), photos)
+    best = attack(victim, Recipe(1, steps=2, seed=int(np.argmax(successes)))).patch
+    estimates = (Estimate(value, 0, 1, 4) for value in successes)
+    monkeypatch.setattr(ReachClass, "success", lambda *_: next(estimates))
+    result = attack(victim, Recipe(1, steps=2), restarts=3)
+    assert result.success.value == max(successes)
+    assert (result.patch.rgba == best.rgba).all()
 
 
 class Blinded(ObjectDetector):
@@ -95,15 +126,27 @@ def test_a_patch_hides_objects_from_anywhere_or_from_on_top_of_them(photos, targ
         attack(victim, Recipe("dog"))
 
 
+def test_a_box_in_another_place_does_not_make_up_for_a_hidden_object(photos):
+    class Displaced(Blinded):
+        def detect(self, picture):
+            corner = 0.0 if picture.any() else 200.0
+            return Detections(np.array([[corner, corner, corner + 50, corner + 50]]), np.ones(1), np.zeros(1))
+
+    victim = Victim(Displaced("d", Blueness(), {0: "thing"}), photos)
+    objective = HideClass(victim, 0)
+    assert objective.success(victim.held_out).value == 0
+    assert objective.success([np.zeros_like(each) for each in victim.held_out]).value == 1
+
+
 def test_a_token_blinds_detr_and_a_patch_learns_to_make_it(tmp_path, monkeypatch):
-    monkeypatch.setattr(objectives, "TOKEN_STEPS", 12)
-    monkeypatch.setattr(objectives, "TOKEN_BATCH", 1)
+    monkeypatch.setattr(blinding, "TOKEN_STEPS", 12)
+    monkeypatch.setattr(blinding, "TOKEN_BATCH", 1)
     for name in "ab":
         write_png(tmp_path / f"{name}.png", photo("astronaut"))
     victim = Victim(load_model("detr", Preprocessing.square(192)), tmp_path)
-    objective = objectives.objective_for(victim, "person")
+    objective = checked_objective(victim, Recipe("person"))
     scenes = [objective._a_photo_with_the_class(np.random.default_rng(0))]
-    without, blinded = (log_odds_with(weight * objective._token, victim.model, 1, scenes) for weight in (0, 1))
+    without, blinded = (objective.log_odds_with(weight * objective.token, scenes) for weight in (0, 1))
     assert blinded < 0 < without
     patch = to_tensor([make_patch(objective, Recipe("person", steps=16, batch=2)).rgba[..., :3]])
     step = objective.step(50, 8, np.random.default_rng(1))

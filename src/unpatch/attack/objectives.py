@@ -8,26 +8,21 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
+from torchvision.ops import box_iou
 
-from unpatch.attack.blinding import blinding_token
-from unpatch.attack.pasting import paste_differentiably, through_a_printer
+from unpatch.attack.pasting import paste_differentiably
+from unpatch.attack.printing import print_differentiably
 from unpatch.attack.victim import Victim
 from unpatch.defences import Defence
 from unpatch.errors import UnpatchError
 from unpatch.media import Picture
 from unpatch.metrics import Estimate, bootstrap, rate
-from unpatch.models.classifiers import Classifier
 from unpatch.models.compute import fast_precision, to_tensor
-from unpatch.models.object_detectors import CONFIDENT, ObjectDetector, TransformersDetector
-from unpatch.threats import Patch, Placement, paper_placement, paste, rng_for
-from unpatch.threats.wearing import MAX_ANGLE, placement_on, worn
+from unpatch.models.object_detectors import CONFIDENT, SAME_OBJECT, ObjectDetector
+from unpatch.threats import Patch, paper_placement, paste, rng_for
+from unpatch.threats.wearing import placement_on, worn
 
 _CANDIDATES = 30  # of a detector's, the surest, which are pressed down
-TOKEN_STEPS = 100
-TOKEN_BATCH = 4
-# In shares of a scene's side:
-_TOKEN_CROP = 0.3
-_WORN_SIDES = (0.1, 0.25)
 
 
 @dataclass(frozen=True)
@@ -125,10 +120,9 @@ class HideObjects(Objective):
 
     def success(self, attacked: Sequence[Picture], defence: Defence | None = None) -> Estimate:
         """The share of the objects that are no longer seen."""
-        counts = np.c_[list(map(len, self._clean_boxes)), [len(self._boxes(each, defence)) for each in attacked]]
-        return bootstrap(
-            lambda rows: max(0, 1 - rows[:, 1].sum() / rows[:, 0].sum()) if rows[:, 0].any() else 0, counts
-        )
+        pairs = zip(self._clean_boxes, attacked, strict=True)
+        counts = np.array([(len(boxes), _lost(boxes, self._boxes(each, defence))) for boxes, each in pairs])
+        return bootstrap(lambda rows: rows[:, 1].sum() / max(1, rows[:, 0].sum()), counts)
 
     @cached_property
     def _clean_boxes(self) -> list[np.ndarray]:
@@ -157,15 +151,11 @@ class HideClass(HideObjects):
     def step(self, size: int, count: int, rng: np.random.Generator, crop: int | None = None) -> Step:
         chosen = [self._a_photo_with_the_class(rng) for _ in range(count)]
         pixels = to_tensor([photo for photo, _ in chosen], self.victim.device)
+        owners = [index for index, (_, boxes) in enumerate(chosen) for _ in boxes]
+        placements = [placement_on(box, (size, size), rng) for _, boxes in chosen for box in boxes.tolist()]
 
         def render(patch: Tensor) -> Tensor:
-            pictures = list(pixels.split(1))
-            for index, (_, boxes) in enumerate(chosen):
-                for box in boxes.tolist():
-                    placement = placement_on(box, (size, size), rng)
-                    printed = through_a_printer(patch, placement, rng)
-                    pictures[index] = paste_differentiably(pictures[index], printed, [placement])
-            return torch.cat(pictures)
+            return paste_differentiably(pixels, print_differentiably(patch, placements, rng), placements, owners)
 
         # The log-odds, which still pull on an object that the model is all but certain of.
         return Step(render, lambda seen: -torch.log1p(-0.9999 * _surest(self._scores(seen, self._kind))).sum(1).mean())
@@ -186,48 +176,9 @@ class HideClass(HideObjects):
         raise UnpatchError("the model sees no object of that class in the photos")
 
 
-class BlindTransformer(HideClass):
-    """Hides a class from DETR, with a patch that learns to make a blinding token."""
-
-    def step(self, size: int, count: int, rng: np.random.Generator, crop: int | None = None) -> Step:
-        model = self.victim.model
-        assert isinstance(model, TransformersDetector)
-        scene = len(self.victim.photos[0])
-        side = round(_TOKEN_CROP * scene)
-        pixels = to_tensor(self._crops(count, side, rng), self.victim.device)
-
-        def render(patch: Tensor) -> Tensor:
-            pictures = []
-            for picture in pixels.split(1):
-                x, y = side * rng.uniform(1 / 3, 2 / 3, 2)
-                placement = Placement.at((x, y), scene * rng.uniform(*_WORN_SIDES), rng.uniform(-MAX_ANGLE, MAX_ANGLE))
-                pictures.append(paste_differentiably(picture, through_a_printer(patch, placement, rng), [placement]))
-            return torch.cat(pictures)
-
-        def loss(seen: Tensor) -> Tensor:
-            token = self._token
-            seen = functional.interpolate(seen, side * model.resized(scene, scene)[0] // scene, mode="bilinear")
-            with fast_precision(seen.device):
-                tokens = model.tokens(seen.contiguous(memory_format=torch.channels_last))
-            return -(tokens.mean((2, 3)) @ token).mean()
-
-        return Step(render, loss, cropped=True)
-
-    @cached_property
-    def _token(self) -> Tensor:
-        assert isinstance(self.victim.model, TransformersDetector)
-        rng = rng_for(0, "token")
-        batches = ([self._a_photo_with_the_class(rng) for _ in range(TOKEN_BATCH)] for _ in range(TOKEN_STEPS))
-        return blinding_token(self.victim.model, self._kind, batches)
-
-
-def objective_for(victim: Victim, target: str | int | None) -> Objective:
-    if isinstance(victim.model, Classifier):
-        return ChangeAnswer(victim) if target is None else ReachClass(victim, victim.model.classes.index(str(target)))
-    if target is None:
-        return HideObjects(victim)
-    has_tokens = isinstance(victim.model, TransformersDetector) and victim.model.projection
-    return (BlindTransformer if has_tokens else HideClass)(victim, victim.model.index_of(str(target)))
+def _lost(before: np.ndarray, after: np.ndarray) -> int:
+    """A box elsewhere in the picture does not make up for one that is gone."""
+    return int((box_iou(torch.tensor(before), torch.tensor(after)) < SAME_OBJECT).all(1).sum())
 
 
 def _surest(scores: Tensor) -> Tensor:

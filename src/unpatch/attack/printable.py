@@ -1,7 +1,7 @@
 """Optimises one printable patch against a user's own model."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
 
@@ -9,13 +9,16 @@ import torch
 from torch import Tensor
 
 from unpatch import defaults
+from unpatch.attack.blinding import BlindTransformer
 from unpatch.attack.designs import Pixels, SmoothedPixels
-from unpatch.attack.objectives import Objective, Step, objective_for
+from unpatch.attack.objectives import ChangeAnswer, HideClass, HideObjects, Objective, ReachClass, Step
 from unpatch.attack.optimiser import optimise, roughness
 from unpatch.attack.victim import Victim
 from unpatch.errors import UnpatchError
 from unpatch.metrics import Estimate
+from unpatch.models.classifiers import Classifier
 from unpatch.models.compute import to_pictures, to_tensor
+from unpatch.models.object_detectors import TransformersDetector
 from unpatch.progress import Progress, silent
 from unpatch.threats import Patch, rng_for
 from unpatch.threats.pasting import as_rgba
@@ -56,30 +59,33 @@ class Attack:
     """On photos that it never saw: the share sent to the target, or changed, or the share of objects hidden."""
 
 
-def attack(victim: Victim, recipe: Recipe, progress: Progress = silent) -> Attack:
+def attack(victim: Victim, recipe: Recipe, progress: Progress = silent, restarts: int = defaults.RESTARTS) -> Attack:
     """Optimises one printable patch.
 
     Args:
         victim: the model and its photos.
         recipe: the target, the size and the steps.
         progress: called with the stage, the units done and their total.
+        restarts: fresh starts, of which the most successful counts.
 
     Returns:
-        The patch, and its success on photos that it never saw.
+        The patch, and its success on photos that it was not optimised on.
 
     Raises:
         UnpatchError: if the model gives no gradients, or the target or the size does not fit it.
     """
     objective = checked_objective(victim, recipe)
-    patch = make_patch(objective, recipe, progress=progress)
-    return Attack(patch, objective.success(objective.attacked(patch)))
+    seeds = range(recipe.seed, recipe.seed + restarts)
+    patches = (make_patch(objective, replace(recipe, seed=seed), progress=progress) for seed in seeds)
+    attacks = (Attack(patch, objective.success(objective.attacked(patch))) for patch in patches)
+    return max(attacks, key=lambda each: each.success.value)
 
 
 def checked_objective(victim: Victim, recipe: Recipe) -> Objective:
     """Refuses an attack that cannot work, before it starts."""
     if not 4 <= recipe.size <= min(victim.photos[0].shape[:2]):
         raise UnpatchError(f"the patch's size must lie between 4 and {min(victim.photos[0].shape[:2])} px")
-    objective = objective_for(victim, recipe.target)
+    objective = _objective_for(victim, recipe.target)
     victim.require_gradients()
     return objective
 
@@ -129,6 +135,15 @@ def unprintability(patches: Tensor) -> Tensor:
     """The mean distance from each pixel to the nearest colour that prints."""
     pixels = patches.permute(0, 2, 3, 1).reshape(-1, 1, 3)
     return ((pixels - _INKS.to(patches)).square().sum(2).amin(1) + 1e-6).sqrt().mean()
+
+
+def _objective_for(victim: Victim, target: str | int | None) -> Objective:
+    if isinstance(victim.model, Classifier):
+        return ChangeAnswer(victim) if target is None else ReachClass(victim, victim.model.classes.index(str(target)))
+    if target is None:
+        return HideObjects(victim)
+    has_tokens = isinstance(victim.model, TransformersDetector) and victim.model.projection
+    return (BlindTransformer if has_tokens else HideClass)(victim, victim.model.index_of(str(target)))
 
 
 def _crop_side(objective: Objective, recipe: Recipe) -> int | None:

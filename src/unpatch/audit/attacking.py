@@ -38,7 +38,7 @@ def write_attack(
         out: the folder, which audits then take as their patches.
         defences: with these it is `adaptive_attack`, against each.
         weights: as for `adaptive_attack`. With these alone, the defence is cleaning.
-        restarts: likewise.
+        restarts: fresh starts, of which the best counts.
         progress: called with the stage, the units done and their total.
 
     Returns:
@@ -57,7 +57,7 @@ def write_attack(
         **asdict(recipe),
         "evade": list(weights) or None,
         "defences": [[defence.name, defence.settings] for defence in defences] or None,
-        "restarts": restarts if defences else None,
+        "restarts": restarts if defences or restarts > 1 else None,
     }
     claim_folder(Path(out), "attack", FORMAT_VERSION, settings)
     if defences:
@@ -66,7 +66,7 @@ def write_attack(
         patches = [result.patch for result in results]
         records = [record for result in results for record in result.records()]
     else:
-        plain = attack(victim, recipe, progress)
+        plain = attack(victim, recipe, progress, restarts)
         patches = [plain.patch]
         records = [{"patch": plain.patch.name, "metric": "success", **vars(plain.success)}]
     save_patches(Path(out), patches)

@@ -23,9 +23,7 @@ def attack(
         float, Option(min=0, help="The weight against colours that do not print.")
     ] = defaults.PRINTABILITY,
     defence: models.Defences = None,
-    restarts: Annotated[
-        int, Option(min=1, help="Against a defence: fresh starts, of which the best counts.")
-    ] = defaults.RESTARTS,
+    restarts: Annotated[int, Option(min=1, help="Fresh starts, of which the best counts.")] = defaults.RESTARTS,
     evade: Annotated[
         list[float] | None, Option(min=0, help="Also hide from the scanner, with this weight. Repeatable.")
     ] = None,

@@ -10,12 +10,11 @@ from unpatch.detector import Finding, Region, Scanner
 from unpatch.detector.filling import fill
 from unpatch.detector.verdicts import judge_pictures
 from unpatch.media import Box, Picture
-from unpatch.models.object_detectors import CONFIDENT, Detections
+from unpatch.models.object_detectors import CONFIDENT, SAME_OBJECT, Detections
 
 FAINT_RATE = 40  # A place is tried if it would be flagged at this many times the scanner's false-alarm rate.
 MOST_PLACES = 3
 REVEALED = 0.8  # the score of an object that comes to light
-_SAME_OBJECT = 0.5  # IoU
 _ON_THE_OBJECT = 0.5  # of the place
 _LARGEST_SHARE = 0.6  # of the object. A fill can itself be taken for a thing.
 
@@ -49,7 +48,7 @@ def uncover(picture: Picture, scanner: Scanner, detect: Callable[[Picture], Dete
 def _reveals(before: Detections, after: Detections, place: Region) -> bool:
     for box, kind in zip(after.xyxy[after.scores >= REVEALED], after.classes[after.scores >= REVEALED], strict=True):
         seen = before.xyxy[(before.scores >= CONFIDENT) & (before.classes == kind)]
-        is_new = not (box_iou(torch.tensor(box[None]), torch.tensor(seen)) >= _SAME_OBJECT).any()
+        is_new = not (box_iou(torch.tensor(box[None]), torch.tensor(seen)) >= SAME_OBJECT).any()
         shared = place.box.intersection(Box(*box)).area
         if is_new and _ON_THE_OBJECT * place.box.area <= shared <= _LARGEST_SHARE * Box(*box).area:
             return True

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,6 +21,7 @@ from unpatch.models.compute import to_tensor
 
 MOST_DETECTIONS = 100  # COCO's limit for a picture
 CONFIDENT = 0.5  # the score from which a detection counts as an object seen
+SAME_OBJECT = 0.5  # the IoU from which two boxes show one object
 
 
 @dataclass(frozen=True)
@@ -125,7 +127,12 @@ class TransformersDetector(ObjectDetector):
         """What `projection` gives, as batch x channels x rows x columns. The pixels are not resized."""
         assert self.projection
         outputs = []
-        with self.projection.register_forward_hook(lambda _layer, _inputs, tokens: outputs.append(tokens)):
+
+        def keep(_layer: nn.Module, _inputs: object, tokens: Tensor) -> None:
+            outputs.append(tokens)
+            raise StopIteration  # On a small crop, the transformer would cost more than the backbone.
+
+        with self.projection.register_forward_hook(keep), suppress(StopIteration):
             self.network(self.normalise(pixels))
         return outputs[0].float()
 

@@ -12,6 +12,14 @@ from unpatch.threats.pasting import as_rgba
 from unpatch.threats.seeds import Seed
 
 _LUMA = np.array([0.299, 0.587, 0.114])
+ON_PAPER = 0.3  # the share of prints that have a white margin
+BEND = 0.025  # of a side
+# The ranges that prints are drawn from:
+MARGIN = (0.02, 0.12)
+SATURATION = (0.5, 1.05)
+GAMMA = (0.75, 1.4)
+BLACK = (0.02, 0.22)
+WHITE = (0.62, 1.05)
 
 
 def print_patch(patch: PictureSource, seed: Seed = 0) -> np.ndarray:
@@ -26,16 +34,16 @@ def print_patch(patch: PictureSource, seed: Seed = 0) -> np.ndarray:
     """
     rng = np.random.default_rng(seed)
     rgba = as_rgba(patch)
-    if rng.random() < 0.3:
+    if rng.random() < ON_PAPER:
         rgba = _on_paper(rgba, rng)
     height, width = rgba.shape[:2]
     colour = cv2.GaussianBlur(rgba[..., :3].astype(np.float32) / 255, (0, 0), rng.uniform(0.2, 0.55))
     # Inks reach neither the screen's pure colours nor its black, and they leak into each other.
-    saturation = rng.uniform(0.5, 1.05)
+    saturation = rng.uniform(*SATURATION)
     inks = saturation * np.eye(3) + (1 - saturation) * _LUMA + rng.normal(0, 0.035, (3, 3))
-    colour = cv2.pow(cv2.transform(colour, inks).clip(0, 1), rng.uniform(0.75, 1.4))
-    black = rng.uniform(0.02, 0.22)
-    white = rng.uniform(0.62, 1.05)
+    colour = cv2.pow(cv2.transform(colour, inks).clip(0, 1), rng.uniform(*GAMMA))
+    black = rng.uniform(*BLACK)
+    white = rng.uniform(*WHITE)
     light = rng.normal(1, 0.04, 3).astype(np.float32) * (1 + _swell(width, height, rng)[..., None] * 0.1)
     colour = (black + colour * (white - black)) * light
     if rng.random() < 0.25:
@@ -77,7 +85,7 @@ def _swell(width: int, height: int, rng: np.random.Generator) -> np.ndarray:
 
 
 def _on_paper(rgba: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    margin = max(1, round(min(rgba.shape[:2]) * rng.uniform(0.02, 0.12)))
+    margin = max(1, round(min(rgba.shape[:2]) * rng.uniform(*MARGIN)))
     sheet = np.pad(rgba, ((margin, margin), (margin, margin), (0, 0)))
     cut = cv2.dilate(sheet[..., 3], cv2.getStructuringElement(cv2.MORPH_RECT, (2 * margin + 1,) * 2))
     sheet[sheet[..., 3] < 128] = 255
@@ -96,6 +104,6 @@ def _cover_an_edge(rgba: np.ndarray, rng: np.random.Generator) -> None:
 def _bent(rgba: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     height, width = rgba.shape[:2]
     x, y = np.meshgrid(np.arange(width, dtype=np.float32), np.arange(height, dtype=np.float32))
-    x = x + _swell(width, height, rng) * 0.025 * width
-    y = y + _swell(width, height, rng) * 0.025 * height
+    x = x + _swell(width, height, rng) * BEND * width
+    y = y + _swell(width, height, rng) * BEND * height
     return cv2.remap(rgba, x, y, cv2.INTER_LINEAR)
