@@ -2,7 +2,7 @@
 
 import time
 from functools import partial
-from itertools import product
+from itertools import batched, product
 
 import numpy as np
 import torch
@@ -18,7 +18,6 @@ from unpatch.defences.mask_search import search_masks
 from unpatch.defences.masks import PATCH_SIZE, Mask, MaskedModel
 from unpatch.defences.patchcleanser import MASKS_A_SIDE, greyed
 from unpatch.models.compute import fast_precision, to_pictures, to_tensor
-from unpatch.parallel import batched
 from unpatch.threats import Patch
 from unpatch.threats.pasting import as_rgba
 

@@ -5,6 +5,7 @@ python benchmarks/cleaning.py DATA
 
 import csv
 import sys
+from itertools import batched
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,7 @@ from unpatch.media import list_pictures, read_picture
 from unpatch.metrics import rate
 from unpatch.models.backbones import Normalise, load_timm
 from unpatch.models.compute import fast_precision, to_tensor
-from unpatch.parallel import batched, ordered_map
+from unpatch.parallel import ordered_map
 from unpatch.storage.tables import write_table
 
 RESULTS = Path(__file__).parents[1] / "results" / "cleaning.csv"

@@ -69,7 +69,7 @@ async def flood(port, bodies, rate):
         connection = idle.pop() if idle and body else await asyncio.open_connection("127.0.0.1", port)
         try:
             statuses[route, await request(connection, route, body)] += 1
-        except (OSError, asyncio.IncompleteReadError):  # The service closes a connection that is left idle.
+        except OSError, asyncio.IncompleteReadError:  # The service closes a connection that is left idle.
             return await send(route, body)
         if body:
             return idle.append(connection)

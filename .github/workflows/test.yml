@@ -18,5 +18,5 @@ jobs:
           fetch-depth: 0 # The tests of stored formats run the release's code.
       - uses: actions/setup-python@v6
         with:
-          python-version: "3.11"
+          python-version-file: .python-version
       - run: scripts/test

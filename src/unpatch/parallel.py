@@ -3,20 +3,10 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import islice
-from typing import Any, TypeVar
+from typing import Any
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
-Mapper = Callable[..., Iterator[Any]]
+type Mapper = Callable[..., Iterator[Any]]
 """Applies a function to items and yields the results in order: `ordered_map` here, or a Ray cluster."""
-
-
-def batched(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
-    remaining = iter(items)
-    while batch := list(islice(remaining, size)):
-        yield batch
 
 
 def usable_cores() -> int:
@@ -26,11 +16,13 @@ def usable_cores() -> int:
     return cv2.getNumberOfCPUs()
 
 
-def ordered_map(work: Callable[[Item], Result], items: Iterable[Item], workers: int | None = None) -> Iterator[Result]:
+def ordered_map[Item, Result](
+    work: Callable[[Item], Result], items: Iterable[Item], workers: int | None = None
+) -> Iterator[Result]:
     """Like `map`, on threads: decoders, OpenCV and ONNX Runtime all release the GIL.
 
-    Unlike `Executor.map` it reads only a little ahead, so `items` may be endless. If `items` raises, the
-    results of the items before the error come first.
+    It reads only a little ahead, so `items` may be endless. If `items` raises, the results of the items
+    before the error come first, which `Executor.map` would drop.
     """
     workers = workers or usable_cores()
     if workers == 1:

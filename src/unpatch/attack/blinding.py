@@ -33,7 +33,7 @@ _LEAST_REACH = 0.06
 _FULL_DIAGONAL = 0.6  # A smaller wearer's patch is smaller, and its token fainter.
 _REACH_PER_DIAGONAL = 0.06
 
-Scene = tuple[np.ndarray, np.ndarray]
+type Scene = tuple[np.ndarray, np.ndarray]
 """A square photo, and its wearers' boxes."""
 
 

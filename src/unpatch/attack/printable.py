@@ -28,7 +28,7 @@ _FINAL_DECAY = 20
 # A coarse stand-in for a printer's gamut: neither pure black nor the screen's brightest colours.
 _INKS = torch.tensor(list(product((0.1, 0.3, 0.5, 0.7, 0.9), repeat=3)))
 
-Adaptation = Callable[[Step, Tensor], Tensor]
+type Adaptation = Callable[[Step, Tensor], Tensor]
 """A step's loss on its pictures, for an attacker who knows the defence."""
 
 

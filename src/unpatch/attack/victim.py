@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from itertools import batched
 
 import numpy as np
 import torch
@@ -13,7 +14,7 @@ from unpatch.media import Picture, list_pictures, read_picture, resize
 from unpatch.models.classifiers import Classifier
 from unpatch.models.compute import pick_device, to_tensor
 from unpatch.models.loading import Model, ModelSpec, load_model
-from unpatch.parallel import batched, ordered_map
+from unpatch.parallel import ordered_map
 from unpatch.threats import rng_for
 
 MOST_PHOTOS = 1000
@@ -69,7 +70,7 @@ class Victim:
         """Whether the model runs on squares of that side."""
         try:
             self.model(torch.zeros(2, 3, side, side, device=self.device))
-        except (AssertionError, RuntimeError, ValueError):  # It has one fixed input size.
+        except AssertionError, RuntimeError, ValueError:  # It has one fixed input size.
             return False
         return True
 

@@ -17,7 +17,7 @@ from unpatch.errors import UnpatchError
 from unpatch.models.class_names import category
 from unpatch.models.object_detectors import MOST_DETECTIONS
 
-Annotation = dict[str, Any]
+type Annotation = dict[str, Any]
 """COCO's record, with the category by its name: bbox (x, y, width, height), category, and iscrowd or score."""
 _RECALLS = np.linspace(0, 1, 101)
 

@@ -25,7 +25,7 @@ class Case:
     defence: Defence
 
 
-Predictions = list[tuple[Case, Any]]
+type Predictions = list[tuple[Case, Any]]
 
 
 @dataclass(frozen=True)

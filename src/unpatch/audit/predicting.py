@@ -1,6 +1,7 @@
 """Runs the model on a plan's cases, and keeps its predictions so that an audit resumes."""
 
 import time
+from itertools import batched
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,6 @@ import numpy as np
 from unpatch.audit.conditions import CLEAN
 from unpatch.audit.plan import Case, Plan, Predictions
 from unpatch.errors import UnpatchError
-from unpatch.parallel import batched
 from unpatch.progress import Progress, counted
 from unpatch.storage.journal import open_journal
 from unpatch.threats.patch_sets import fingerprint
@@ -27,7 +27,7 @@ def predict(plan: Plan, path: Path, progress: Progress) -> Predictions:
             # Plain callables have no weights to fingerprint, so the first photo shows whether they are still the same.
             if earlier is None or photo == 0:
                 found = _predict_photo(plan, cases)
-                if earlier and not all(map(plan.task.agree, earlier, found)):
+                if earlier and not all(map(plan.task.agree, earlier, found, strict=True)):
                     raise UnpatchError(
                         f"{path.parent} holds the results of another model or defence; choose another folder"
                     )

@@ -85,7 +85,9 @@ def audit(
     task = task_for(load_model(model, preprocessing).to(device), bfloat16, conditions.hide)
     sizes = conditions.patch_sizes
     task.require_fit([patch.resized(max(sizes)) if sizes else patch for patch in patches])
-    truths = None if labels is False else task.truths(None if labels is True else Path(labels), folder, photos)
+    truths: list[Any] | None = None
+    if labels is not False:
+        truths = task.truths(None if labels is True else Path(labels), folder, photos)
     # A sample across the folder: its first photos would all be of one class.
     kept = sorted(rng_for(seed, "audit").permutation(len(photos))[:limit].tolist())
     photos = [photos[index] for index in kept]

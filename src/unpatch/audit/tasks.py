@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import batched
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,6 @@ from unpatch.models.classifiers import Classifier, chances
 from unpatch.models.compute import fast_precision, to_tensor
 from unpatch.models.loading import Model
 from unpatch.models.object_detectors import CONFIDENT, Detections, ObjectDetector
-from unpatch.parallel import batched
 from unpatch.threats import Patch, rng_for
 from unpatch.threats.dataset import require_fit
 
@@ -61,7 +61,7 @@ class Classifying:
             truths = folder_labels(folder, photos, self.classes)
         if truths is None:
             return None
-        tried = rng_for(0, "labels").permutation(len(photos))[:_TRIED_PHOTOS]
+        tried = rng_for(0, "labels").permutation(len(photos))[:_TRIED_PHOTOS].tolist()
         pictures = (self.prepare(read_picture(photos[index])) for index in tried)
         answers = [found[0] for part in batched(pictures, 16) for found in self.predict(part)]
 
@@ -190,7 +190,7 @@ class Detecting:
         ]
 
 
-Task = Classifying | Detecting
+type Task = Classifying | Detecting
 
 
 def task_for(model: Model, bfloat16: bool, hide: str | None) -> Task:

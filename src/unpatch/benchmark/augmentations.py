@@ -10,7 +10,7 @@ from unpatch.benchmark.protocol import Detector
 from unpatch.media import Picture
 from unpatch.threats import rng_for
 
-Augmentation = Callable[[Picture, np.random.Generator], Picture]
+type Augmentation = Callable[[Picture, np.random.Generator], Picture]
 
 
 def _from_torchvision(transform: Callable[[torch.Tensor], torch.Tensor]) -> Augmentation:

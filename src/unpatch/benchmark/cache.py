@@ -5,6 +5,7 @@ import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from functools import partial
+from itertools import batched
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,7 @@ from unpatch.benchmark.images import content_hashes
 from unpatch.media import Picture
 from unpatch.models.compute import fast_precision, pick_device, to_tensor, wants_bfloat16
 from unpatch.models.encoders import Encoder
-from unpatch.parallel import Mapper, batched
+from unpatch.parallel import Mapper
 from unpatch.progress import Progress, silent
 
 BATCH = 8

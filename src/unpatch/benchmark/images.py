@@ -27,7 +27,7 @@ class Images(Sequence[np.ndarray]):
             return self.view(self.samples[index], self.part)
         return getattr(self.dataset.render(self.samples[index]), self.part)
 
-    def view(self, samples: Sequence[Sample], part: Literal["picture", "mask"] = "picture") -> "Images":
+    def view(self, samples: Sequence[Sample], part: Literal["picture", "mask"] = "picture") -> Images:
         return Images(self.dataset, samples, part, self.digests)
 
 

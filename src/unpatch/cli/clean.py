@@ -76,7 +76,7 @@ def annotate(
     write_copies(scanner, ANNOTATING, sources, out, style, "outlined")
 
 
-def _filter(scanner: "Scanner", sources: list[str], edit: "Edit") -> None:
+def _filter(scanner: Scanner, sources: list[str], edit: Edit) -> None:
     from unpatch.media.piped import STANDARD_INPUT, read_standard_input
     from unpatch.scanning.editing import as_one_file, edit_pages
 
@@ -86,7 +86,7 @@ def _filter(scanner: "Scanner", sources: list[str], edit: "Edit") -> None:
     sys.stdout.buffer.write(as_one_file(edit_pages(scanner, piped, edit)).content or piped.content)
 
 
-def write_copies(scanner: "Scanner", edit: "Edit", sources: list[str], out: Path, style: Format, verb: str) -> None:
+def write_copies(scanner: Scanner, edit: Edit, sources: list[str], out: Path, style: Format, verb: str) -> None:
     from unpatch.media import OutputNames
     from unpatch.media.addresses import shown_name
     from unpatch.media.discovery import MediaSearch
@@ -116,7 +116,7 @@ def write_copies(scanner: "Scanner", edit: "Edit", sources: list[str], out: Path
     raise Exit(shell.FAILED if tally.failed else 0)
 
 
-def _what_was_done(record: "CleanedFile") -> str:
+def _what_was_done(record: CleanedFile) -> str:
     steps = {f"filled {record.filled}": record.filled, "noise reduced": record.denoised, "copied": record.copied}
     otherwise = "outlined" if record.finding and record.finding.patched else "no patch"
     return ", ".join(step for step, done in steps.items() if done) or otherwise

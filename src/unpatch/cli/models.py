@@ -27,7 +27,7 @@ Defences = Annotated[
 ]
 
 
-def load(name: str, input_size: int | None, mean: str | None, std: str | None) -> "Model":
+def load(name: str, input_size: int | None, mean: str | None, std: str | None) -> Model:
     from unpatch.models.loading import load_model
     from unpatch.models.preprocessing import Preprocessing
 
@@ -37,7 +37,7 @@ def load(name: str, input_size: int | None, mean: str | None, std: str | None) -
     return load_model(name, Preprocessing.square(side, mean=_channels(mean or "0"), std=_channels(std or "1")))
 
 
-def load_defences(names: list[str], detector: str | None, denoising: "Denoising | None" = None) -> list["Defence"]:
+def load_defences(names: list[str], detector: str | None, denoising: Denoising | None = None) -> list[Defence]:
     from unpatch.defences import load_defence
     from unpatch.detector import Scanner
 

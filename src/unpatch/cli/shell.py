@@ -31,10 +31,10 @@ FAILED = 2
 MEGAPIXELS = defaults.MAX_PIXELS / 1e6
 _LOG_EVERY = 30  # seconds
 
-Model = Annotated[str | None, Option(metavar="FILE", help="A detector file, in place of the shipped one.")]
+type Model = Annotated[str | None, Option(metavar="FILE", help="A detector file, in place of the shipped one.")]
 FalseAlarmRate = Annotated[float | None, Option(help="The share of clean pictures to flag, such as 0.01.")]
 Threads = Annotated[int | None, Option(min=1, help="How many cores to use. All by default.")]
-Seed = Annotated[int, Option(min=0, help="Decides everything random.")]
+type Seed = Annotated[int, Option(min=0, help="Decides everything random.")]
 Device = Annotated[str, Option(help="auto, cpu or cuda.")]
 ScanDevice = Annotated[str, Option(help="cpu or cuda.")]
 Precision = Annotated[str, Option(help="float32, or bfloat16, which is faster where the hardware has it.")]
@@ -99,7 +99,7 @@ def load_scanner(
     device: str = defaults.SCAN_DEVICE,
     max_megapixels: float = MEGAPIXELS,
     max_frames: int = defaults.MAX_FRAMES,
-) -> "Scanner":
+) -> Scanner:
     """Commands give each picture one core, so they need no session for several."""
     from unpatch.detector import Scanner
 
@@ -135,7 +135,7 @@ def print_records(records: Sequence[Mapping[str, object]]) -> None:
     cells += [[f"{v:.3f}" if isinstance(v, float) else printable(v) for v in record.values()] for record in records]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
-        print("  ".join(map(str.ljust, row, widths)).rstrip())
+        print("  ".join(map(str.ljust, row, widths, strict=True)).rstrip())
 
 
 @contextmanager

@@ -45,7 +45,7 @@ def watch(
     logging.basicConfig(format="unpatch: %(message)s")
     stop = threading.Event()
 
-    def print_alert(alert: "Alert") -> None:
+    def print_alert(alert: Alert) -> None:
         try:
             print(json.dumps(alert), flush=True)
         except BrokenPipeError:  # As with `| head`.

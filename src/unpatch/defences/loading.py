@@ -11,7 +11,7 @@ from unpatch.errors import UnpatchError
 from unpatch.importing import import_named, is_named_object
 from unpatch.media import Picture
 
-DefenceSpec = str | Defence | Scanner | Callable[[Picture], Picture]
+type DefenceSpec = str | Defence | Scanner | Callable[[Picture], Picture]
 
 
 def load_defence(spec: DefenceSpec, scanner: Scanner | None = None, denoising: Denoising | None = None) -> Defence:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise, product
+from itertools import batched, pairwise, product
 from typing import Any
 
 import numpy as np
@@ -15,15 +15,14 @@ from torch.nn import functional
 from unpatch.errors import UnpatchError
 from unpatch.media import Box
 from unpatch.models.classifiers import Classifier
-from unpatch.parallel import batched
 
 PATCH_SIZE = 67
 """The upright square that holds one of the paper's 50 px patches, turned by 22.5 degrees."""
 _BATCH = 12
 
-Masking = tuple[Box, ...]
+type Masking = tuple[Box, ...]
 """The boxes that are hidden together."""
-Fill = Callable[[Tensor, Tensor], Tensor]
+type Fill = Callable[[Tensor, Tensor], Tensor]
 """From pixels and where they are visible, to what the model is shown."""
 
 
@@ -36,7 +35,7 @@ class Mask:
     patch_size: int
 
     @classmethod
-    def whole(cls, pixels: Tensor, patch_size: int) -> "Mask":
+    def whole(cls, pixels: Tensor, patch_size: int) -> Mask:
         height, width = pixels.shape[-2:]
         if not 0 < patch_size <= min(height, width) / 2:
             raise UnpatchError(f"masking takes a patch size of up to half of the picture's side, not {patch_size} px")
@@ -46,7 +45,7 @@ class Mask:
     def box(self) -> Box:
         return Box(self.lefts[0], self.tops[0], self.lefts[-1] + self.patch_size, self.tops[-1] + self.patch_size)
 
-    def split(self, parts: int) -> list["Mask"]:
+    def split(self, parts: int) -> list[Mask]:
         """Smaller masks, that many a side. Whatever patch this one hides, one of them hides too."""
         places = product(_cut(self.tops, parts), _cut(self.lefts, parts))
         return [Mask(lefts, tops, self.patch_size) for tops, lefts in places]

@@ -25,7 +25,7 @@ _LARGEST_EVIDENCE = 1e9
 # What version 1 left unsaid.
 _VERSION_1_LOCALISER = {"stride": 8, "padding": 16, "architecture": "mobilenetv4_conv_small.e2400_r224_in1k"}
 
-ModelSource = str | os.PathLike[str]
+type ModelSource = str | os.PathLike[str]
 
 
 def _require(name: str, value: float, least: float, most: float, kind: type = float) -> None:
@@ -113,12 +113,12 @@ class DetectorInfo:
         if not all(map(math.isfinite, self.calibration)):
             raise ValueError("the calibration holds a value that is not a number")
 
-    def at_rate(self, false_alarm_rate: float) -> "DetectorInfo":
+    def at_rate(self, false_alarm_rate: float) -> DetectorInfo:
         """With the threshold that its calibration gives for that share of false alarms."""
         threshold = conformal_threshold(self.calibration, false_alarm_rate)
         return replace(self, threshold=threshold, false_alarm_rate=false_alarm_rate)
 
-    def more_sensitive(self, times: float) -> "DetectorInfo":
+    def more_sensitive(self, times: float) -> DetectorInfo:
         """At that many times its own false-alarm rate, if it has one and the result is a rate."""
         rate = times * (self.false_alarm_rate or 1)
         return self.at_rate(rate) if rate < 1 else self

@@ -15,7 +15,7 @@ _GRAIN_SAMPLES = 2000
 _GRAIN_SHARE = 0.95
 _GREY = np.array([128, 128, 128, 255], np.float32)
 
-Area = tuple[slice, slice]
+type Area = tuple[slice, slice]
 
 
 def fill(picture: Picture, finding: Finding, grainy: bool = False) -> None:

@@ -26,7 +26,7 @@ class Region:
         object.__setattr__(self, "box", Box(*self.box))
 
     @classmethod
-    def of_mask(cls, mask: np.ndarray, score: float, origin: tuple[int, int] = (0, 0)) -> "Region":
+    def of_mask(cls, mask: np.ndarray, score: float, origin: tuple[int, int] = (0, 0)) -> Region:
         """With this `score`, from the bool array `mask`, whose top left corner is at `origin`, as (x, y)."""
         box = Box.sized(*cv2.boundingRect(mask.view(np.uint8)))
         x, y = origin
@@ -37,7 +37,7 @@ class Region:
         """A bool array of the box's size, True on the patch."""
         return np.ones((self.box.height, self.box.width), bool) if self.shape is None else self.shape
 
-    def joined_with(self, other: "Region") -> "Region":
+    def joined_with(self, other: Region) -> Region:
         """It and `other` as one, with its own score."""
         box = self.box.union(other.box)
         shape = np.zeros((box.height, box.width), bool)
@@ -45,7 +45,7 @@ class Region:
             shape[each.box.within(box).slices] |= each.pixels
         return Region(box, self.score, shape)
 
-    def share_under(self, other: "Region") -> float:
+    def share_under(self, other: Region) -> float:
         """How much of it `other` covers, from 0 to 1."""
         shared = self.box.intersection(other.box)
         if not shared.area:

@@ -15,7 +15,7 @@ from unpatch.media import Picture, resize
 _PIECE = 2048
 _OVERLAP = 128
 
-Resize = Callable[[Picture, int, int], Picture]
+type Resize = Callable[[Picture, int, int], Picture]
 
 
 def evidence_maps(

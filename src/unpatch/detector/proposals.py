@@ -16,7 +16,7 @@ _NEIGHBOURS = np.ones((3, 3), np.uint8)
 _FRESH = 2  # In the flood's mask, where 1 is a cell that a stronger proposal has taken.
 _FLOOD = 8 | _FRESH << 8 | cv2.FLOODFILL_MASK_ONLY | cv2.FLOODFILL_FIXED_RANGE
 
-Pair = tuple[float, float]
+type Pair = tuple[float, float]
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from functools import cache, cached_property, partial
-from itertools import groupby
+from itertools import batched, groupby
 from typing import NamedTuple
 
 from unpatch import defaults
@@ -13,7 +13,7 @@ from unpatch.detector.session import Graph
 from unpatch.detector.verdicts import Verdict, judge_pictures
 from unpatch.errors import UnpatchError, naming_the_cause
 from unpatch.media import Limits, Picture, PictureSource, read_frames, read_picture
-from unpatch.parallel import batched, usable_cores
+from unpatch.parallel import usable_cores
 
 _CUDA_BATCH = 16
 
@@ -73,10 +73,10 @@ class Scanner:
         if false_alarm_rate is not None:
             self.info = self.info.at_rate(false_alarm_rate)
 
-    def __reduce__(self) -> tuple[type["Scanner"], tuple]:
+    def __reduce__(self) -> tuple[type[Scanner], tuple]:
         return type(self), self._arguments(self.threads)
 
-    def on_one_thread(self) -> "Scanner":
+    def on_one_thread(self) -> Scanner:
         """For callers that run one picture on each core, which beats sharing cores within a picture."""
         return self if self.threads == 1 else self._single
 
@@ -188,6 +188,6 @@ class Scanner:
         return self.path, self._rate_asked, threads, self.device, self.limits.pixels, self.limits.frames
 
     @cached_property
-    def _single(self) -> "Scanner":
+    def _single(self) -> Scanner:
         self.graph.rest()  # Its callers seldom use this one too.
         return Scanner(*self._arguments(threads=1))

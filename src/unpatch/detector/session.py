@@ -13,7 +13,7 @@ import onnxruntime
 from unpatch import defaults
 from unpatch.errors import DamagedFileError, OutOfMemoryError, UnpatchError
 
-Network = Callable[[np.ndarray], np.ndarray]
+type Network = Callable[[np.ndarray], np.ndarray]
 """From a batch of pictures to a graph's first output."""
 
 

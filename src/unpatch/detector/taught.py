@@ -28,7 +28,7 @@ class Taught:
             raise ValueError("what it was taught is incomplete")
 
     @classmethod
-    def of(cls, rows: np.ndarray, patches: np.ndarray) -> "Taught":
+    def of(cls, rows: np.ndarray, patches: np.ndarray) -> Taught:
         """From the features of harmless spots, and of spots on patches."""
         stored = (rows * _LEVELS).round().clip(-127, 127).astype(np.int8)
         direction = _discriminant(rows, patches).round(6).tolist()

@@ -13,7 +13,8 @@ def as_pictures(values: np.ndarray, black: ArrayLike, white: ArrayLike) -> np.nd
     """From batch x height x width x RGB between `black` and `white`, to uint8."""
     if values.ndim != 4 or values.shape[3] != 3:
         raise UnpatchError(f"expected a batch of RGB pictures, not shape {values.shape}; check the order of the axes")
-    unit = (values - np.asarray(black, np.float32)) / np.subtract(white, black, dtype=np.float32)
+    lowest = np.asarray(black, np.float32)
+    unit = (values - lowest) / (np.asarray(white, np.float32) - lowest)
     if unit.size and not (unit.min() >= -_OVERSHOOT and unit.max() <= 1 + _OVERSHOOT):
         raise UnpatchError(
             f"values run from {values.min():.2f} to {values.max():.2f}, outside the declared range; "
@@ -30,6 +31,6 @@ def clean_values(
     findings = scanner.scan_batch(pictures)
     results = [scanner.restore(*pair, denoising) for pair in zip(pictures, findings, strict=True)]
     cleaned = np.reshape([result.picture for result in results], pictures.shape)
-    restored = cleaned / 255 * np.subtract(white, black) + np.asarray(black)
+    restored = cleaned / 255 * (np.asarray(white) - np.asarray(black)) + np.asarray(black)
     restored = restored if np.issubdtype(values.dtype, np.floating) else restored.round()
     return np.where(cleaned == pictures, values, restored.astype(values.dtype)), findings

@@ -151,7 +151,7 @@ def _results(address: str, task: Any) -> list[Any] | None:
         _reach(address)  # Ray would wait for a lost cluster, and then end the process.
     try:
         return ray.get(task)
-    except (ray.exceptions.WorkerCrashedError, ray.exceptions.OutOfMemoryError):
+    except ray.exceptions.WorkerCrashedError, ray.exceptions.OutOfMemoryError:
         return None
     except ray.exceptions.RayError as error:
         raise UnpatchError(f"the Ray cluster at {address} failed: {error}") from error

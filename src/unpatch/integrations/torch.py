@@ -24,7 +24,7 @@ class PatchFoundError(UnpatchError):
         super().__init__(f"an adversarial patch was found in the batch, at {flagged}")
         self.findings = findings
 
-    def __reduce__(self) -> tuple[type["PatchFoundError"], tuple[Sequence[Finding]]]:
+    def __reduce__(self) -> tuple[type[PatchFoundError], tuple[Sequence[Finding]]]:
         return type(self), (self.findings,)
 
 

@@ -19,7 +19,7 @@ class Box(NamedTuple):
     bottom: int
 
     @classmethod
-    def sized(cls, left: int, top: int, width: int, height: int) -> "Box":
+    def sized(cls, left: int, top: int, width: int, height: int) -> Box:
         """From the corner and size by which OpenCV gives a rectangle."""
         return cls(left, top, left + width, top + height)
 
@@ -48,21 +48,21 @@ class Box(NamedTuple):
         """Its rows and columns, to index a picture with. What lies above or left of the picture is left out."""
         return slice(max(0, self.top), max(0, self.bottom)), slice(max(0, self.left), max(0, self.right))
 
-    def within(self, other: "Box") -> "Box":
+    def within(self, other: Box) -> Box:
         """The same place, counted from the top left corner of `other`."""
         return Box.sized(self.left - other.left, self.top - other.top, self.width, self.height)
 
-    def grown(self, margin: int) -> "Box":
+    def grown(self, margin: int) -> Box:
         """By `margin` pixels on each side."""
         return Box(self.left - margin, self.top - margin, self.right + margin, self.bottom + margin)
 
-    def scaled(self, across: float, down: float) -> "Box":
+    def scaled(self, across: float, down: float) -> Box:
         """As it is in a picture resized by the factors `across` and `down`."""
         return Box(
             round(self.left * across), round(self.top * down), round(self.right * across), round(self.bottom * down)
         )
 
-    def intersection(self, other: "Box") -> "Box":
+    def intersection(self, other: Box) -> Box:
         """What it shares with `other`. Its area is 0 if that is nothing."""
         return Box(
             max(self.left, other.left),
@@ -71,7 +71,7 @@ class Box(NamedTuple):
             min(self.bottom, other.bottom),
         )
 
-    def union(self, other: "Box") -> "Box":
+    def union(self, other: Box) -> Box:
         """The smallest box that holds it and `other`."""
         return Box(
             min(self.left, other.left),

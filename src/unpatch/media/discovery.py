@@ -26,7 +26,7 @@ _RARE_PICTURE_SUFFIXES = frozenset(
     | {".ras", ".sgi"}
 )
 
-Sources = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+type Sources = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 
 class FileSearch:

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
-Picture = np.ndarray
+type Picture = np.ndarray
 
 _STRIP = 1 << 22  # pixels converted at a time, so that memory stays near the picture's own size
 _SAMPLE = 1 << 20  # values from which a picture's range is judged

@@ -19,8 +19,8 @@ from unpatch.media.limits import DEFAULT_LIMITS, Limits
 from unpatch.media.pages import Page, Picture
 from unpatch.media.piped import Piped
 
-EncodedSource = str | os.PathLike[str] | bytes | bytearray | memoryview | Image.Image
-PictureSource = EncodedSource | np.ndarray
+type EncodedSource = str | os.PathLike[str] | bytes | bytearray | memoryview | Image.Image
+type PictureSource = EncodedSource | np.ndarray
 
 # Most of these are TIFF containers, in which a reader would find the thumbnail and miss the photo.
 RAW_SUFFIXES = frozenset(

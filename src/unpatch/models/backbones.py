@@ -23,11 +23,11 @@ class Normalise(nn.Module):
         self.register_buffer("std", torch.tensor(std).view(1, -1, 1, 1), persistent=False)
 
     @classmethod
-    def like(cls, timm_model: Any) -> "Normalise":
+    def like(cls, timm_model: Any) -> Normalise:
         return cls(timm_model.pretrained_cfg["mean"], timm_model.pretrained_cfg["std"])
 
     @classmethod
-    def imagenet(cls) -> "Normalise":
+    def imagenet(cls) -> Normalise:
         return cls(timm.data.IMAGENET_DEFAULT_MEAN, timm.data.IMAGENET_DEFAULT_STD)
 
     def forward(self, pixels: Tensor) -> Tensor:

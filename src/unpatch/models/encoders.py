@@ -25,7 +25,7 @@ PRESETS = {
     "nasnet-mobile": f"{NASNET}:mean",
 }
 
-Features = Callable[[Any, Tensor], dict[str, Tensor]]
+type Features = Callable[[Any, Tensor], dict[str, Tensor]]
 
 
 class Encoder(nn.Module):

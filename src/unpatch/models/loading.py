@@ -17,8 +17,8 @@ from unpatch.models.classifiers import Classifier
 from unpatch.models.object_detectors import ObjectDetector, TorchvisionDetector, TransformersDetector, YoloDetector
 from unpatch.models.preprocessing import Preprocessing
 
-Model = Classifier | ObjectDetector
-ModelSpec = str | Path | Callable[..., Any]
+type Model = Classifier | ObjectDetector
+type ModelSpec = str | Path | Callable[..., Any]
 
 # The paper's Tables 3 and 9. It gives no YOLO sizes; these are the ones that its clean mAPs suggest.
 PAPER_CLASSIFIERS = {

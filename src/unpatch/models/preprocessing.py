@@ -29,7 +29,7 @@ class Preprocessing:
     std: Sequence[float] = (1, 1, 1)
 
     @classmethod
-    def square(cls, side: int, **others: Any) -> "Preprocessing":
+    def square(cls, side: int, **others: Any) -> Preprocessing:
         """ImageNet's usual crop, which keeps seven eighths of the short side."""
         return cls((side, side), round(side / 0.875), **others)
 

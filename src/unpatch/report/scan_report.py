@@ -21,7 +21,7 @@ from unpatch.scanning.tally import Tally, VideoTally
 MOST_LISTED = 200  # of the errors, and of the timelines
 FIRST_PAGE = 60  # cards. The script brings in the rest as they are scrolled to.
 
-Stored = tuple[int, int]
+type Stored = tuple[int, int]
 """Where some bytes lie in the spool, and how many they are."""
 
 

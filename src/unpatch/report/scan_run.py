@@ -23,7 +23,7 @@ from unpatch.scanning.resuming import scan_resumably
 from unpatch.scanning.tally import Tally, VideoTally
 from unpatch.storage.writing import write_bytes
 
-OnRecord = Callable[[Scanned, bool], None]
+type OnRecord = Callable[[Scanned, bool], None]
 """Called with each record, and whether it is a video's."""
 
 

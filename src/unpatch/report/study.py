@@ -52,7 +52,7 @@ class Gallery:
     note: str = ""
 
 
-Part = Table | Plot | Gallery
+type Part = Table | Plot | Gallery
 
 
 def figure_cell(

@@ -72,7 +72,7 @@ class Plan:
     seed: int = defaults.SEED
     precision: str = defaults.PRECISION
 
-    def quick(self) -> "Plan":
+    def quick(self) -> Plan:
         """The same on a handful of photos: enough to check a setup, and too few to cite."""
         sizes: dict[str, Any] = {name: min(getattr(self, name), most) for name, most in _QUICK_SIZES.items()}
         return replace(self, **sizes)

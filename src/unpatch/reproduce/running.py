@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 from unpatch import defaults
 from unpatch.audit import Audit, Compute, audit
@@ -28,8 +27,6 @@ from unpatch.threats.dataset import TRAIN_SHARE, Dataset, TwoSourceDataset
 from unpatch.threats.dataset_files import contact_sheet
 
 TABLE_10_PATCH = 4
-
-Made = TypeVar("Made")
 
 
 @dataclass
@@ -150,7 +147,7 @@ class _Run:
         others = made_of(training, clean=plan.train_photos, patched=plan.train_photos, train_share=1)
         return TwoSourceDataset(others, own)
 
-    def _each_available(self, names: Iterable[str], make: Callable[[str], Made]) -> list[Made]:
+    def _each_available[Made](self, names: Iterable[str], make: Callable[[str], Made]) -> list[Made]:
         """A stand-in takes its turn after the rest."""
         queue = list(names)
         made = []

@@ -24,7 +24,7 @@ from unpatch.report.study import Cell, Part, Plot, Table, figure_cell
 from unpatch.reproduce.plan import BASELINES, OTHER_CHECKPOINTS, PAPER_CONDITIONS, RECOMMENDED, STAND_INS, Plan
 from unpatch.threats.dataset import Dataset
 
-Cells = list[str | Cell]
+type Cells = list[str | Cell]
 _BY_PATCH = {5: "seen", 6: "unseen", 7: "seen+noise", 8: "unseen+noise"}
 # Whether a kind of image is patched and noisy, and how many the paper trains and tests on.
 _TABLE_2 = {

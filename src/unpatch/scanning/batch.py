@@ -1,9 +1,9 @@
 """Many files and long videos, on every core, in constant memory."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import chain, groupby
+from itertools import batched, chain, groupby
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +13,11 @@ from unpatch.media import Limits, Picture, PictureSource, read_frames
 from unpatch.media.addresses import is_url, shown_name, with_streams_named
 from unpatch.media.containers import is_video
 from unpatch.media.video import read_video
-from unpatch.parallel import Mapper, batched, ordered_map
+from unpatch.parallel import Mapper, ordered_map
 
-Source = Path | str
+type Source = Path | str
 """A file, or a stream's URL."""
-Use = Callable[[Source, Picture, Finding], Any]
+type Use = Callable[[Source, Picture, Finding], Any]
 """Work for the moment when a picture's pixels are in memory, such as saving its mask. It runs on the worker."""
 
 
@@ -127,7 +127,7 @@ def _scan_video(scanner: Scanner, source: Source, use: Use | None, workers: int)
     return chain.from_iterable(ordered_map(partial(_scan_frames, scanner, use), batches, workers))
 
 
-def _scan_frames(scanner: Scanner, use: Use | None, frames: list[_Frame | Scanned]) -> list[Scanned]:
+def _scan_frames(scanner: Scanner, use: Use | None, frames: Sequence[_Frame | Scanned]) -> list[Scanned]:
     try:
         findings = iter(scanner.scan_batch(frame.picture for frame in frames if isinstance(frame, _Frame)))
     except OutOfMemoryError as error:

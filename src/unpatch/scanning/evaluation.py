@@ -17,7 +17,7 @@ from unpatch.parallel import ordered_map
 from unpatch.progress import Progress, counted, silent
 
 ALL = "all"
-Folder = str | os.PathLike[str]
+type Folder = str | os.PathLike[str]
 
 
 class Scorer(Protocol):

@@ -43,7 +43,7 @@ class Backdrop:
     places: Sequence[Box] = ()
     """Every other patch goes on one of these."""
 
-    def shrunk(self) -> "Backdrop":
+    def shrunk(self) -> Backdrop:
         """To a size of which many fit in memory."""
         scale = min(1, _LARGEST_SHORT_SIDE / min(self.picture.shape[:2]))
         places = [box.scaled(scale, scale) for box in self.places]

@@ -2,13 +2,12 @@
 
 import hashlib
 from collections.abc import Callable, Iterable, Iterator
-from itertools import groupby
+from itertools import batched, groupby
 from pathlib import Path
 
 from unpatch.detector import Finding, Scanner
 from unpatch.media.addresses import is_url
 from unpatch.media.piped import Piped
-from unpatch.parallel import batched
 from unpatch.scanning.batch import Scanned, Source
 from unpatch.storage.journal import open_journal
 

@@ -6,7 +6,7 @@ import secrets
 from collections.abc import Callable
 from functools import partial
 from importlib.metadata import version
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from fastapi import Depends, FastAPI, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -27,8 +27,6 @@ from unpatch.service.uploads import Upload, Uploads
 from unpatch.service.workers import StopCheck, Workers
 
 _MEDIA_TYPES = {".jpg": "image/jpeg", ".tif": "image/tiff", ".zip": "application/zip"}
-
-Result = TypeVar("Result")
 
 
 def create_app(scanner: Scanner | None = None, settings: Settings | None = None) -> FastAPI:
@@ -114,7 +112,9 @@ class _Service:
         """For Prometheus."""
         return Response(generate_latest(self.metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
-    async def _process(self, request: Request, work: Callable[[bytes, StopCheck], Result]) -> tuple[Upload, Result]:
+    async def _process[Result](
+        self, request: Request, work: Callable[[bytes, StopCheck], Result]
+    ) -> tuple[Upload, Result]:
         self.workers.require_room()  # Before the body is read, which makes refusing cheap.
         try:
             async with asyncio.timeout(self.settings.timeout), self.uploads.read(request) as upload:

@@ -4,12 +4,10 @@ import asyncio
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
 
 from unpatch.service.refusals import BusyError, OutOfTimeError
 
-Result = TypeVar("Result")
-StopCheck = Callable[[], None]
+type StopCheck = Callable[[], None]
 """Raises once nobody waits for the result."""
 
 
@@ -28,7 +26,7 @@ class Workers:
         if self.jobs >= self._room:
             raise BusyError("the queue is full")
 
-    async def run(self, work: Callable[[StopCheck], Result]) -> Result:
+    async def run[Result](self, work: Callable[[StopCheck], Result]) -> Result:
         self.require_room()
         abandoned = threading.Event()
 

@@ -11,7 +11,7 @@ from unpatch.media import Picture, resize
 from unpatch.synthesis.sampling import pick, random_crop, weighted
 
 SIDE = 160
-Colour = tuple[int, ...]
+type Colour = tuple[int, ...]
 _WHITE = (255, 255, 255, 255)
 _BLACK = (0, 0, 0, 255)
 _CLEAR = (0, 0, 0, 0)

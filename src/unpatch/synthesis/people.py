@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import batched
 from pathlib import Path
 
 import cv2
@@ -13,7 +14,6 @@ import torch
 from unpatch.media import Picture, resize
 from unpatch.models.compute import fast_precision, to_tensor
 from unpatch.models.object_detectors import TransformersDetector
-from unpatch.parallel import batched
 from unpatch.progress import Progress
 from unpatch.storage.writing import write_bytes
 

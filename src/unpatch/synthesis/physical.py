@@ -38,7 +38,7 @@ def creased(rgba: np.ndarray, how: Prints, rng: np.random.Generator) -> np.ndarr
 def on_a_screen(rgba: np.ndarray, how: Prints, rng: np.random.Generator) -> np.ndarray:
     """Glowing, bluish and rippled by moire."""
     y, x = np.indices(rgba.shape[:2], np.float32)
-    ripples = np.sin(x * float(rng.uniform(-1.5, 1.5)) + y * float(rng.uniform(-1.5, 1.5)))
+    ripples: np.ndarray = np.sin(x * float(rng.uniform(-1.5, 1.5)) + y * float(rng.uniform(-1.5, 1.5)))
     glow = rng.uniform(*how.screen_glow)
     return cv2.add(_shaded(rgba, 1 + rng.uniform(*how.moire) * ripples), (0.6 * glow, 0.9 * glow, 1.3 * glow, 0))
 

@@ -2,21 +2,19 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import TypeVar
 
 import numpy as np
 
 from unpatch.media import Picture, resize
 
-Item = TypeVar("Item")
-Range = tuple[float, float]
+type Range = tuple[float, float]
 
 
-def pick(items: Sequence[Item], rng: np.random.Generator) -> Item:
+def pick[Item](items: Sequence[Item], rng: np.random.Generator) -> Item:
     return items[int(rng.integers(len(items)))]
 
 
-def weighted(weights: Mapping[Item, float], rng: np.random.Generator) -> Item:
+def weighted[Item](weights: Mapping[Item, float], rng: np.random.Generator) -> Item:
     """One key, with a chance in proportion to its weight."""
     totals = np.cumsum(list(weights.values()))
     return list(weights)[int(totals.searchsorted(rng.random() * totals[-1], "right"))]

@@ -39,7 +39,7 @@ class Patch:
     target: int | None = None
     """The class that it was made to be taken for, where that is known."""
 
-    def resized(self, long_side: int) -> "Patch":
+    def resized(self, long_side: int) -> Patch:
         """A copy whose longer side is `long_side` pixels."""
         height, width = (max(1, round(side * long_side / max(self.rgba.shape[:2]))) for side in self.rgba.shape[:2])
         return replace(self, rgba=resize(self.rgba, width, height))

@@ -11,7 +11,7 @@ from unpatch.errors import UnpatchError
 from unpatch.media import Picture, resize_short_side
 from unpatch.threats.seeds import Seed
 
-Point = tuple[float, float]
+type Point = tuple[float, float]
 
 PAPER_SIDE = 224
 PAPER_SHIFT = 68
@@ -41,7 +41,7 @@ class Placement:
             raise UnpatchError(f"a placement needs four corners, in order around a convex area, not {self.corners}")
 
     @classmethod
-    def at(cls, centre: Point, size: float | Point, angle: float = 0, smooth: bool = True) -> "Placement":
+    def at(cls, centre: Point, size: float | Point, angle: float = 0, smooth: bool = True) -> Placement:
         """A rectangle around a point.
 
         Args:
@@ -64,7 +64,7 @@ class Placement:
         return cls(_points(corners), smooth)
 
     @classmethod
-    def in_box(cls, box: Sequence[float]) -> "Placement":
+    def in_box(cls, box: Sequence[float]) -> Placement:
         """Fills `box`: left, top, right and bottom."""
         left, top, right, bottom = box
         return cls.at(((left + right) / 2, (top + bottom) / 2), (right - left, bottom - top))
@@ -75,7 +75,7 @@ class Placement:
         top, right, bottom, left = (math.dist(self.corners[i], self.corners[(i + 1) % 4]) for i in range(4))
         return max(top, bottom), max(left, right)
 
-    def tilted(self, amount: float, seed: Seed = 0) -> "Placement":
+    def tilted(self, amount: float, seed: Seed = 0) -> Placement:
         """Sees it at a slant.
 
         Args:

@@ -5,7 +5,7 @@ import json
 
 import numpy as np
 
-Seed = int | np.random.Generator
+type Seed = int | np.random.Generator
 
 
 def rng_for(seed: int, *keys: str | int | None) -> np.random.Generator:

@@ -1,7 +1,9 @@
 """Fits the localiser in rounds. Between rounds it mines its own false alarms, and is attacked."""
 
+import sys
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass, replace
+from itertools import batched
 from typing import Any
 
 import numpy as np
@@ -14,7 +16,7 @@ from torch.utils.data import DataLoader, Dataset
 from unpatch.media import Picture, resize
 from unpatch.metrics import recall_at
 from unpatch.models.compute import fast_precision, prepare_for_training, to_tensor
-from unpatch.parallel import batched, usable_cores
+from unpatch.parallel import usable_cores
 from unpatch.storage.writing import replacing
 from unpatch.synthesis.assets import Assets, HardNegative
 from unpatch.synthesis.bank import make_batch
@@ -76,11 +78,19 @@ def fit_localiser(network: Localiser, training: Assets, validation: Assets, run:
         for name, part in parts.items():
             part.load_state_dict(state[name])
     workers = usable_cores() - 1 if device.type == "cuda" else 0
+    # Forked workers share the pictures. Any other kind is sent a copy of them all, each round.
+    start_method = "fork" if workers and sys.platform == "linux" else None
     while (start := state["step"]) < steps:
         end = min(steps, (start // ROUND + 1) * ROUND)
         evasive = [patch for batch in state["evasive"] for patch in batch.numpy()]
         current = replace(training, bank=[*training.bank, *evasive], hard_negatives=_hard_negatives_in(state))
-        batches = DataLoader(_Batches(current, run.recipe), None, sampler=range(start, end), num_workers=workers)
+        batches = DataLoader(
+            _Batches(current, run.recipe),
+            None,
+            sampler=range(start, end),
+            num_workers=workers,
+            multiprocessing_context=start_method,
+        )
         for pictures, masks in batches:
             with fast_precision(device):
                 logits = network.train()(pictures.to(device).permute(0, 3, 1, 2) / 255)

@@ -38,7 +38,7 @@ _VALIDATION_WINDOWS = 1 / 6  # of the training windows
 _FEWEST_WINDOWS = 16
 _SPLITS = ("training", "validation")
 
-Folder = str | os.PathLike[str]
+type Folder = str | os.PathLike[str]
 
 
 def train(

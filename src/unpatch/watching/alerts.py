@@ -8,8 +8,8 @@ from typing import Any
 
 FORMAT_VERSION = 1
 
-Alert = dict[str, Any]
-Receiver = Callable[[Alert], object]
+type Alert = dict[str, Any]
+type Receiver = Callable[[Alert], object]
 """Called with each alert in order, on a thread of its own. If it raises, it gets the same alert again later."""
 
 

@@ -14,7 +14,7 @@ from unpatch.media.addresses import PROTOCOLS, as_stream, is_url
 _FASTEST_RATE = 120
 _BLANK = (128, 128, 128)
 
-Zone = Sequence[float] | Sequence[Sequence[float]]
+type Zone = Sequence[float] | Sequence[Sequence[float]]
 """Left, top, right and bottom, or a polygon's corners as (x, y). In shares of the width and height, from 0 to 1."""
 
 
