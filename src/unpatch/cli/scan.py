@@ -7,7 +7,7 @@ from typer import Argument, Exit, Option
 from unpatch import defaults
 from unpatch.cli import shell
 
-type Sources = Annotated[
+Sources = Annotated[
     list[str],
     Argument(metavar="SOURCE...", help="Pictures, videos, folders, globs, stream URLs, or - for standard input."),
 ]

@@ -31,10 +31,10 @@ FAILED = 2
 MEGAPIXELS = defaults.MAX_PIXELS / 1e6
 _LOG_EVERY = 30  # seconds
 
-type Model = Annotated[str | None, Option(metavar="FILE", help="A detector file, in place of the shipped one.")]
+Model = Annotated[str | None, Option(metavar="FILE", help="A detector file, in place of the shipped one.")]
 FalseAlarmRate = Annotated[float | None, Option(help="The share of clean pictures to flag, such as 0.01.")]
 Threads = Annotated[int | None, Option(min=1, help="How many cores to use. All by default.")]
-type Seed = Annotated[int, Option(min=0, help="Decides everything random.")]
+Seed = Annotated[int, Option(min=0, help="Decides everything random.")]
 Device = Annotated[str, Option(help="auto, cpu or cuda.")]
 ScanDevice = Annotated[str, Option(help="cpu or cuda.")]
 Precision = Annotated[str, Option(help="float32, or bfloat16, which is faster where the hardware has it.")]
