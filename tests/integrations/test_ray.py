@@ -29,7 +29,8 @@ def photos(tmp_path):
 
 class TestTwoNodes:
     @pytest.fixture(scope="class")
-    def cluster(self):
+    @classmethod
+    def cluster(cls):
         with local_cluster([1, 1]) as nodes, ray_cluster(nodes.address) as mapper:
             assert len(ray.nodes()) == 2
             yield mapper

@@ -104,7 +104,7 @@ def test_a_cleaned_png_keeps_its_sixteen_bits_and_profile(scanner, tmp_path):
 
 def test_a_cleaned_float_tiff_stays_float(scanner, tmp_path):
     values = PATCHED / np.float32(255)
-    tifffile.imwrite(buffer := io.BytesIO(), values, iccprofile=PROFILE)
+    tifffile.imwrite(buffer := io.BytesIO(), values, photometric="rgb", iccprofile=PROFILE)
     with tifffile.TiffFile(cleaned(tmp_path, "a.tif", buffer.getvalue())[1]) as tiff:
         assert (tiff.pages[0].dtype, tiff.pages[0].iccprofile) == (np.float32, PROFILE)
         assert np.allclose(tiff.asarray(), scanner.clean(PATCHED) / 255)
