@@ -60,7 +60,7 @@ def group_near_duplicates(signatures: list[np.ndarray]) -> list[int]:
     for index, signature in enumerate(signatures):
         alike = np.arange(len(leaders))
         for part in _COMPARED_IN_TURN:
-            alike = alike[np.abs(known[alike, part] - signature[part]).max(axis=1) <= _ALIKE]
+            alike = alike[abs(known[alike, part] - signature[part]).max(axis=1) <= _ALIKE]
         if not len(alike):
             known[len(leaders)] = signature
             leaders.append(index)

@@ -137,7 +137,8 @@ def _pattern(rng: np.random.Generator) -> np.ndarray:
     if rng.random() < 0.3:
         repeats = int(rng.integers(2, 8))
         motif = resize(_logo(rng), SIDE // repeats, SIDE // repeats)
-        return np.tile(np.where(motif[..., 3:] > 127, motif, np.array(_colour(rng), np.uint8)), (repeats, repeats, 1))
+        tile = np.where(motif[..., 3:] > 127, motif, np.array(_colour(rng), np.uint8))
+        return np.tile(tile, (repeats, repeats, 1))
     palette = np.array([_colour(rng) for _ in range(rng.choice([2, 2, 3, 6]))], np.uint8)
     y, x = (np.mgrid[: 2 * SIDE, : 2 * SIDE] - SIDE) / rng.uniform(10, 60)
     bands = [
