@@ -143,6 +143,12 @@ class SeesACup(ObjectDetector):
         return Detections(np.array([[10.0, 20, 110, 200]])[:count], np.array([0.9])[:count], np.array([0])[:count])
 
 
+def test_hiding_a_class_that_no_photo_has_is_refused(photos, tmp_path):
+    model = SeesACup("cups", None, {0: "cup", 1: "dog"})
+    with pytest.raises(UnpatchError, match="none of the class to hide"):
+        audit(model, photos, tmp_path / "out", patches=PATCHES, conditions=Conditions(hide="dog"), defence=False)
+
+
 def test_a_worn_patch_goes_on_each_box_of_the_class_and_its_ap_is_reported(photos, tmp_path):
     stripes = Patch("stripes", as_rgba(np.indices((48, 48, 3))[1].astype(np.uint8) // 4 % 2 * 255))
     result = audit(
@@ -154,6 +160,8 @@ def test_a_worn_patch_goes_on_each_box_of_the_class_and_its_ap_is_reported(photo
         defence=False,
     )
     assert [result.row(condition, metric="class_ap50").value for condition in ("clean", "worn")] == [1, 0]
+    assert result.worst() == result.row("worn", metric="class_ap50")
+    assert "the hidden class's AP at IoU 0.5 is 100.0% when clean" in result.verdict()[0]
 
 
 @pytest.mark.parametrize("model", [SeesACup("cups", None, {0: "cup"}), lambda x: x.mean((2, 3))[:, :2]])

@@ -44,7 +44,7 @@ class Audit:
 
     model: str
     metric: str
-    """accuracy or map"""
+    """What sums it up: accuracy, map, or class_ap50 where a class is hidden."""
     photos: int
     labelled: bool
     """False where the model's own clean predictions served as labels."""
@@ -68,7 +68,7 @@ class Audit:
         return next((row for row in self.rows if (row.condition, row.defence, row.metric) == key), None)
 
     def worst(self, defence: str | None = None) -> Row:
-        """The lowest accuracy or mAP of any condition; by default over the defences, if any was measured."""
+        """The lowest figure for `metric` in any condition; by default over the defences, if any was measured."""
         judged = [defence] if defence else self.defences[1:] or self.defences
         rows = (row for row in self.rows if row.defence in judged and row.metric == self.metric)
         return min(rows, key=lambda row: row.value)
@@ -76,9 +76,11 @@ class Audit:
     def verdict(self) -> list[str]:
         """A few sentences that sum it up."""
         name = _METRICS[self.metric]
+        clean = self.row(CLEAN)
+        assert clean
         worst = self.worst(UNDEFENDED)
         lines = [
-            f"On {self.photos:,} photos, {name} is {self.rows[0].value:.1%} when clean, "
+            f"On {self.photos:,} photos, {name} is {clean.value:.1%} when clean, "
             f"and lowest under {worst.condition}: {worst.value:.1%}."
         ]
         for defence in self.defences[1:]:

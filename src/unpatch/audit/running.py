@@ -111,8 +111,8 @@ def _measured(plan: Plan, settings: dict[str, Any], predictions: Predictions) ->
     clean = [found for case, found in predictions if case.condition.name == CLEAN and case.defence is plan.defences[0]]
     answers = plan.truths or [task.as_truth(found) for found in clean]
     rows, by_patch = measure(plan, answers, predictions)
-    if not rows:
-        raise UnpatchError("these photos have no boxes to measure mAP against")
+    if not any(row.metric == task.metric for row in rows):
+        raise UnpatchError("these photos have no boxes to measure against, or none of the class to hide")
     return Audit(
         model=task.model.name,
         metric=task.metric,

@@ -124,12 +124,12 @@ class Classifying:
 class Detecting:
     """A prediction is a list of COCO's boxes."""
 
-    metric = "map"
     cost = 5
 
     def __init__(self, model: ObjectDetector, hide: str | None) -> None:
         self.model = model
         self.hidden = category(model.class_names[model.index_of(hide)]) if hide else None
+        self.metric = "class_ap50" if hide else "map"  # One hidden class barely moves a mean over many.
         self.settings = {"preprocessing": model.input_size, "hide": self.hidden}
 
     def prepare(self, photo: Picture) -> Picture:
