@@ -31,6 +31,7 @@ def clean_values(
     findings = scanner.scan_batch(pictures)
     results = [scanner.restore(*pair, denoising) for pair in zip(pictures, findings, strict=True)]
     cleaned = np.reshape([result.picture for result in results], pictures.shape)
-    restored = cleaned / 255 * (np.asarray(white) - np.asarray(black)) + np.asarray(black)
+    lowest = np.asarray(black)
+    restored = cleaned / 255 * (np.asarray(white) - lowest) + lowest
     restored = restored if np.issubdtype(values.dtype, np.floating) else restored.round()
     return np.where(cleaned == pictures, values, restored.astype(values.dtype)), findings
